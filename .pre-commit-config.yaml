@@ -1,4 +1,4 @@
-exclude: ^py/src/braintrust/api/_generated/
+exclude: ^py/src/braintrust/(api/_generated/|api/types/|generated_types\.py$)
 repos:
   - repo: https://github.com/astral-sh/ruff-pre-commit
     rev: v0.17.8

@@ -29,3 +29,15 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+.PHONY: fetch-openapi-spec generate-api-client check-api-client-codegen
+
+# BRAINTRUST_OPENAPI_ROOT names a checkout of the spec to use instead of the network, relative to the repository root.
+fetch-openapi-spec:
+	$(PYTHON) scripts/fetch-openapi-spec.py
+
+generate-api-client: $(VENV)/.installed-dev
+	$(BIN)/python scripts/generate-api-client.py
+
+check-api-client-codegen: $(VENV)/.installed-dev
+	$(BIN)/python scripts/generate-api-client.py --check

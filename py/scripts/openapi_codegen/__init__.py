@@ -1,0 +1,1 @@
+"""Turns the pinned OpenAPI document into the REST client's resources, types and reference."""
