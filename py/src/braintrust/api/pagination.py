@@ -1,0 +1,175 @@
+"""Lazy iteration over lists, fetches and queries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, overload
+
+from .errors import BraintrustAPIError
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+if TYPE_CHECKING:
+    from typing import Generic
+
+    from typing_extensions import ReadOnly, TypedDict
+
+    class _Objects(TypedDict, Generic[T]):
+        objects: ReadOnly[Sequence[T]]
+
+    class _Events(TypedDict, Generic[T]):
+        events: ReadOnly[Sequence[T]]
+
+
+class BraintrustPaginationError(BraintrustAPIError):
+    """The server's pages cannot be followed to their end, so the items read so far may not be all."""
+
+    cursor: str | None = None
+
+
+class Page(NamedTuple):
+    items: list[Any]
+    #: Where the next page starts. None ends the iteration.
+    cursor: str | None
+    #: Why more items may exist although there is no cursor.
+    incomplete: str | None = None
+
+
+class Pager(Iterator[T]):
+    """Items, each page requested when the one before it is used up.
+
+    A `BraintrustAPIError` raised on the way has a `cursor` attribute: where the page that failed starts. Iterating
+    the same pager again asks for that page again, and still knows the ids that it has yielded.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[str | None], Page],
+        cursor: str | None,
+        keep: Callable[[list[Any]], list[Any]],
+    ) -> None:
+        #: Where the next page to be requested starts. None before the first page and after the last.
+        self.cursor = cursor
+        self._read = read
+        self._keep = keep
+        self._used: set[str | None] = set()
+        self._ended = False
+        self._incomplete: str | None = None
+        self._items: Iterator[T] = iter(())
+
+    def __next__(self) -> T:
+        for item in self._items:
+            return item
+        self._items = iter(self._next_items())
+        return next(self._items)
+
+    def pages(self) -> Iterator[list[T]]:
+        """The remaining items as one list per page. No list is empty."""
+        while items := list(self._items) or self._next_items():
+            yield items
+
+    def _next_items(self) -> list[T]:
+        """The new items of the next page that has any, or none at the end."""
+        try:
+            while not self._ended:
+                if items := self._advance():
+                    return items
+            if self._incomplete:
+                raise BraintrustPaginationError(self._incomplete)
+        except BraintrustAPIError as error:
+            vars(error)["cursor"] = self.cursor
+            raise
+        return []
+
+    def _advance(self) -> list[T]:
+        page = self._read(self.cursor)
+        at_end = page.cursor is None or (page.cursor == self.cursor and not page.items)
+        if not at_end and (page.cursor == self.cursor or page.cursor in self._used):
+            raise BraintrustPaginationError(f"The server repeated the cursor {page.cursor!r}, so the pages never end")
+        items = self._keep(page.items)
+        self._used.add(self.cursor)
+        self._ended, self._incomplete = at_end, page.incomplete
+        self.cursor = None if at_end else page.cursor
+        return items
+
+
+@overload
+def paginate(method: Callable[P, _Objects[T]], /, *args: P.args, **kwargs: P.kwargs) -> Pager[T]: ...
+@overload
+def paginate(method: Callable[P, _Events[T]], /, *args: P.args, **kwargs: P.kwargs) -> Pager[T]: ...
+@overload
+def paginate(method: Callable[P, Sequence[T]], /, *args: P.args, **kwargs: P.kwargs) -> Pager[T]: ...
+def paginate(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Pager[Any]:
+    """Iterate over everything that a list method or a POST fetch method can return, each id once.
+
+    The arguments are the method's own. `limit` sets the size of a page, not the number of items. To resume from an
+    error's `cursor`, pass it as `starting_after`, or as `cursor` in the body of a fetch.
+    """
+    name = getattr(method, "__name__", repr(method))
+    style = getattr(getattr(method, "__self__", None), "_paging", {}).get(name)
+    if style is None:
+        hint = f"; use post{name[3:]}, because the GET form has no cursor" if _is_get_fetch(name) else ""
+        raise TypeError(f"paginate takes a list or POST fetch method of a resource, and {name} is neither{hint}")
+    body = dict(kwargs.get("body") or {})
+    limit = body.get("limit") if style == "cursor" else kwargs.get("limit")
+    if limit is not None and limit < 1:
+        raise ValueError(f"limit is the size of a page and must be at least 1, got {limit!r}")
+    if kwargs.get("ending_before") is not None:
+        raise ValueError("paginate only moves forward, with starting_after, so ending_before cannot be given")
+
+    def read_fetch(cursor: str | None) -> Page:
+        response = method(*args, **{**kwargs, "body": {**body, "cursor": cursor} if cursor else body})
+        events = _items(response, "events", name)
+        following = response.get("cursor") or None
+        lost = f"{name} returned events but no cursor, so more may exist" if events and not following else None
+        return Page(events, following, lost)
+
+    def read_list(cursor: str | None) -> Page:
+        # A short page is not the end: the server may cap the limit.
+        objects = _items(method(*args, **{**kwargs, "starting_after": cursor}), "objects", name)
+        return Page(objects, _ids(objects[-1:], name)[0] if objects else None)
+
+    def read_whole(_: str | None) -> Page:
+        # No second page can be asked for, so a page size would only cut the list short.
+        unlimited = {key: value for key, value in kwargs.items() if key != "limit"}
+        return Page(_items(method(*args, **unlimited), "objects", name), None)
+
+    read = {"cursor": read_fetch, "starting_after": read_list, "whole": read_whole}[style]
+    return Pager(read, body.get("cursor") or kwargs.get("starting_after"), _first_of_each_id(name))
+
+
+def _is_get_fetch(name: str) -> bool:
+    return name.startswith("get_") and name.endswith("_fetch")
+
+
+def _items(response: Any, key: str, name: str) -> list[Any]:
+    items = response.get(key) if isinstance(response, dict) else response if key == "objects" else None
+    if not isinstance(items, list):
+        raise BraintrustPaginationError(f"{name} returned no list of {key}")
+    return items
+
+
+def _ids(items: list[Any], name: str) -> list[str]:
+    try:
+        ids = [item["id"] for item in items]
+    except (KeyError, TypeError):
+        ids = [None]
+    if set(map(type, ids)) - {str}:
+        raise BraintrustPaginationError(f"{name} returned an item without an id")
+    return ids
+
+
+def _first_of_each_id(name: str) -> Callable[[list[Any]], list[Any]]:
+    """Pages run from new to old, so an id's first occurrence is its newest version."""
+    seen: set[str] = set()
+
+    def keep(items: list[Any]) -> list[Any]:
+        kept = []
+        for item, item_id in zip(items, _ids(items, name), strict=True):
+            if item_id not in seen:
+                seen.add(item_id)
+                kept.append(item)
+        return kept
+
+    return keep
