@@ -1,0 +1,38 @@
+"""JSON bodies."""
+
+import json
+from typing import Any
+
+# msgspec decodes pages several times faster, but importing it costs more than it saves on small bodies.
+_LARGE = 32 * 1024
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=lambda value: _plain(value)).encode
+
+
+def encode_json(value: object) -> bytes:
+    return _encode(value).encode()
+
+
+def decode_json(body: bytes) -> Any:
+    """Raises ValueError if `body` is not JSON."""
+    try:
+        if len(body) >= _LARGE:
+            import msgspec
+
+            try:
+                return msgspec.json.decode(body)
+            except msgspec.DecodeError:
+                pass  # It refuses a lone surrogate, which JavaScript clients can store.
+        return json.loads(body)
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def _plain(value: object) -> object:
+    """The request types promise to take any mapping or sequence."""
+    from collections.abc import Mapping, Sequence
+
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
+        return list(value)
+    raise TypeError(f"A request body cannot hold a {type(value).__name__}: convert it to JSON values first")

@@ -1,0 +1,1 @@
+"""One HTTP exchange on the wire: no retries and no redirects. Library exceptions are translated here."""

@@ -1,0 +1,105 @@
+"""The circuit breaker, which fails calls at once while an operation is known to be down."""
+
+import threading
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from braintrust._fork import reset_after_fork
+
+from .policies import require_count, require_seconds
+
+BreakerState = Literal["closed", "open", "half_open"]
+#: An origin and an operation id.
+CircuitKey = tuple[str, str]
+
+
+class Ticket(NamedTuple):
+    """Admission of one call. A result counts only in the period that admitted it, so a straggler is no probe."""
+
+    key: CircuitKey
+    period: int
+    is_probe: bool
+
+
+class Refusal(NamedTuple):
+    wait: float
+    last_failure: BaseException | None
+
+
+@dataclass
+class _Circuit:
+    period: int = 0
+    failures: int = 0
+    #: Zero while closed.
+    open_for: float = 0.0
+    open_until: float = 0.0
+    probing: bool = False
+    last_failure: BaseException | None = None
+
+
+class CircuitBreaker:
+    """Opens after `failures` failed calls in a row, for `open_for` seconds doubling to `max_open_for`.
+
+    After the wait, one call probes. Give one instance to several clients to share it.
+    """
+
+    def __init__(self, failures: int = 5, open_for: float = 5.0, max_open_for: float = 30.0) -> None:
+        require_count("failures", failures)
+        require_seconds("open_for", open_for)
+        require_seconds("max_open_for", max_open_for)
+        if max_open_for < open_for:
+            raise ValueError(f"max_open_for ({max_open_for}) must not be below open_for ({open_for})")
+        self._failures = failures
+        self._open_for = open_for
+        self._max_open_for = max_open_for
+        self._circuits: dict[CircuitKey, _Circuit] = {}
+        self._lock = threading.Lock()
+        reset_after_fork(self)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.Lock()
+        for circuit in self._circuits.values():
+            circuit.probing = False
+
+    def admit(self, key: CircuitKey, now: float) -> Ticket | Refusal:
+        with self._lock:
+            circuit = self._circuits.get(key)
+            if circuit is None:
+                return Ticket(key, 0, False)
+            if not circuit.open_for:
+                return Ticket(key, circuit.period, False)
+            if circuit.probing or now < circuit.open_until:
+                return Refusal(max(0.0, circuit.open_until - now), circuit.last_failure)
+            circuit.probing = True
+            return Ticket(key, circuit.period, True)
+
+    def succeed(self, ticket: Ticket) -> BreakerState | None:
+        """Record that the server answered. Returns the new state, if it changed."""
+        with self._lock:
+            circuit = self._circuits.get(ticket.key)
+            if circuit is None or circuit.period != ticket.period:
+                return None
+            circuit.failures = 0
+            if not ticket.is_probe:
+                return None
+            self._circuits[ticket.key] = _Circuit(circuit.period + 1)
+            return "closed"
+
+    def fail(self, ticket: Ticket, error: BaseException, now: float) -> BreakerState | None:
+        """Record that the call failed for good. Returns the new state, if it changed."""
+        with self._lock:
+            circuit = self._circuits.setdefault(ticket.key, _Circuit())
+            if circuit.period != ticket.period:
+                return None
+            circuit.failures += 1
+            if not ticket.is_probe and circuit.failures < self._failures:
+                return None
+            wait = min(self._max_open_for, circuit.open_for * 2 or self._open_for)
+            self._circuits[ticket.key] = _Circuit(circuit.period + 1, 0, wait, now + wait, last_failure=error)
+            return "open"
+
+    def abandon(self, ticket: Ticket) -> None:
+        """Record that the call ended without saying anything about the server, so another may probe."""
+        with self._lock:
+            if ticket.is_probe and self._circuits[ticket.key].period == ticket.period:
+                self._circuits[ticket.key].probing = False

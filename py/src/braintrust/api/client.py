@@ -1,0 +1,167 @@
+"""The two clients. Neither touches the network until a method is called."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from braintrust import _env
+
+from ._generated.resources import Resources
+from ._routing import EndpointRouter
+from ._service import Channel
+from ._transport import Transport
+from .auth import NO_KEY, AuthAPI, find_api_key
+from .config import ClientConfig
+
+if TYPE_CHECKING:
+    import requests
+    from requests.adapters import BaseAdapter
+
+    from .attachments import AttachmentsAPI
+    from .baselines import BaselinesAPI
+    from .environment_objects import EnvironmentObjectsAPI
+    from .ingestion import IngestionAPI
+    from .queries import QueriesAPI
+
+C = TypeVar("C", bound="_Client")
+
+
+class _Client:
+    _channel: Channel
+    _owns_transport = False
+
+    def _connect(
+        self,
+        api_key: str | None,
+        router: EndpointRouter,
+        transport: Transport | None,
+        session: "requests.Session | None",
+        adapter: "BaseAdapter | None",
+        enable_sdk_retries: bool | None,
+        config: ClientConfig | None,
+    ) -> None:
+        api_key = find_api_key(api_key)
+        if api_key is None:
+            raise ValueError(NO_KEY)
+        if transport is None:
+            transport = Transport(
+                session=session, adapter=adapter, enable_sdk_retries=enable_sdk_retries, config=config
+            )
+            self._owns_transport = True
+        elif any(setting is not None for setting in (session, adapter, enable_sdk_retries, config)):
+            raise ValueError("transport already fixes session, adapter, enable_sdk_retries and config: set them there")
+        self._channel = Channel(transport, router, api_key)
+
+    @property
+    def api_key(self) -> str:
+        return self._channel.api_key
+
+    @property
+    def router(self) -> EndpointRouter:
+        return self._channel.router
+
+    @property
+    def transport(self) -> Transport:
+        return self._channel.transport
+
+    @cached_property
+    def queries(self) -> "QueriesAPI":
+        from .queries import QueriesAPI
+
+        return QueriesAPI(self._channel)
+
+    def close(self) -> None:
+        """Close the transport, if this client made it."""
+        if self._owns_transport:
+            self.transport.close()
+
+    def __enter__(self: C) -> C:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def _router(app_url: str | None, api_url: str | None, proxy_url: str | None) -> EndpointRouter:
+    return EndpointRouter(
+        app_url or _env.text("APP_URL") or _env.DEFAULT_APP_URL,
+        api_url or _env.text("API_URL"),
+        proxy_url or _env.text("PROXY_URL"),
+    )
+
+
+class BraintrustOpenApiClient(_Client, Resources):
+    """The REST resources, for a known API URL and without login."""
+
+    def __init__(
+        self,
+        *,
+        api_key: str | None = None,
+        api_url: str | None = None,
+        proxy_url: str | None = None,
+        session: "requests.Session | None" = None,
+        adapter: "BaseAdapter | None" = None,
+        transport: Transport | None = None,
+        enable_sdk_retries: bool | None = None,
+        config: ClientConfig | None = None,
+    ) -> None:
+        router = _router(None, api_url, proxy_url)
+        if router.api_url is None:
+            raise ValueError(
+                "No API URL. Pass api_url= or set BRAINTRUST_API_URL, or use BraintrustClient and auth.login()."
+            )
+        self._connect(api_key, router, transport, session, adapter, enable_sdk_retries, config)
+
+    @classmethod
+    def from_transport(cls, *, transport: Transport, router: EndpointRouter, api_key: str) -> "BraintrustOpenApiClient":
+        """A view on another client's transport and router. Closing it closes nothing."""
+        client = cls.__new__(cls)
+        client._connect(api_key, router, transport, None, None, None, None)
+        return client
+
+
+class BraintrustClient(_Client):
+    """Login (`auth`), the REST resources (`openapi`) and the handwritten services, over one transport."""
+
+    def __init__(
+        self,
+        *,
+        api_key: str | None = None,
+        app_url: str | None = None,
+        api_url: str | None = None,
+        proxy_url: str | None = None,
+        session: "requests.Session | None" = None,
+        adapter: "BaseAdapter | None" = None,
+        transport: Transport | None = None,
+        enable_sdk_retries: bool | None = None,
+        config: ClientConfig | None = None,
+    ) -> None:
+        router = _router(app_url, api_url, proxy_url)
+        self._connect(api_key, router, transport, session, adapter, enable_sdk_retries, config)
+        self.auth = AuthAPI(self._channel, router.api_url, router.proxy_url)
+        self.openapi = BraintrustOpenApiClient.from_transport(
+            transport=self.transport, router=router, api_key=self.api_key
+        )
+
+    @cached_property
+    def attachments(self) -> "AttachmentsAPI":
+        from .attachments import AttachmentsAPI
+
+        return AttachmentsAPI(self._channel)
+
+    @cached_property
+    def baselines(self) -> "BaselinesAPI":
+        from .baselines import BaselinesAPI
+
+        return BaselinesAPI(self._channel)
+
+    @cached_property
+    def environment_objects(self) -> "EnvironmentObjectsAPI":
+        from .environment_objects import EnvironmentObjectsAPI
+
+        return EnvironmentObjectsAPI(self._channel)
+
+    @cached_property
+    def ingestion(self) -> "IngestionAPI":
+        from .ingestion import IngestionAPI
+
+        return IngestionAPI(self._channel)

@@ -1,0 +1,170 @@
+"""Errors of the REST client.
+
+BraintrustAPIError
+├── BraintrustHTTPError                     the server answered with a failing status
+│   ├── BraintrustRetryExhaustedError       ... and no retry was left
+│   └── BraintrustLoginError                ... and refused the key at login
+├── BraintrustTransportError                no complete answer came
+│   ├── BraintrustTransportRetryExhaustedError
+│   ├── BraintrustCircuitOpenError          not sent: the operation has been failing
+│   └── BraintrustResponseTooLargeError
+├── BraintrustJSONDecodeError               a success whose body is not what the API sends
+└── BraintrustOrganizationError             the key does not belong to the organization
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from braintrust.util import AugmentedHTTPError
+
+REQUEST_ID_HEADERS = ("x-bt-internal-trace-id", "x-vercel-id", "x-request-id", "request-id")
+KEPT_HEADERS = ("content-type", "retry-after", *REQUEST_ID_HEADERS)
+_BODY_SHOWN = 1000
+
+
+class BraintrustAPIError(Exception):
+    """Base of the client's errors."""
+
+    #: The failure is of a kind that passes, such as an outage or a rate limit.
+    transient: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default calls the class with `args`, which keyword-only constructors refuse.
+        return _restore, (type(self), self.args), self.__dict__
+
+    def as_dict(self) -> dict[str, Any]:
+        """The error as JSON-ready data: its type, message and attributes."""
+        return {"type": type(self).__name__, "message": str(self), **self.__dict__}
+
+
+def _restore(cls: type[BraintrustAPIError], args: tuple[Any, ...]) -> BraintrustAPIError:
+    error = cls.__new__(cls)
+    error.args = args
+    return error
+
+
+class BraintrustHTTPError(BraintrustAPIError, AugmentedHTTPError):
+    """The server answered with a failing status. `retryable` says that sending again is safe and may help."""
+
+    def __init__(
+        self,
+        *,
+        method: str,
+        url: str,
+        status_code: int,
+        response_body: str,
+        response_headers: Mapping[str, str],
+        attempts: int,
+        retryable: bool,
+        transient: bool = False,
+        retry_after: float | None = None,
+        note: str = "",
+    ) -> None:
+        self.method = method
+        self.url = url
+        self.status_code = status_code
+        self.response_body = response_body
+        self.response_headers = dict(response_headers)
+        self.request_id_header = next((name for name in REQUEST_ID_HEADERS if name in response_headers), None)
+        self.request_id = response_headers.get(self.request_id_header or "")
+        self.attempts = attempts
+        self.retryable = retryable
+        self.transient = transient or retryable
+        self.retry_after = retry_after
+        self.retry_after_header = response_headers.get("retry-after")
+        details = _attempts(attempts)
+        if self.request_id:
+            details += f", request id {self.request_id}"
+        if self.retry_after_header:
+            details += f", Retry-After {self.retry_after_header}"
+        super().__init__(_message(f"{method} {url} failed with HTTP {status_code} ({details})", note, response_body))
+
+
+class BraintrustRetryExhaustedError(BraintrustHTTPError):
+    """A status that is retried kept coming, or the wait that it asked for did not fit the deadline."""
+
+
+class BraintrustLoginError(BraintrustHTTPError, ValueError):
+    """Login refused the API key."""
+
+
+class BraintrustTransportError(BraintrustAPIError):
+    """No complete answer came. `request_sent` is false only when the request provably never left."""
+
+    def __init__(
+        self,
+        *,
+        method: str,
+        url: str,
+        attempts: int,
+        retryable: bool,
+        transient: bool = False,
+        request_sent: bool = True,
+        reason: str = "no response",
+        note: str = "",
+    ) -> None:
+        self.method = method
+        self.url = url
+        self.attempts = attempts
+        self.retryable = retryable
+        self.transient = transient or retryable
+        self.request_sent = request_sent
+        super().__init__(_message(f"{method} {url} failed ({_attempts(attempts)}): {reason}", note))
+
+
+class BraintrustTransportRetryExhaustedError(BraintrustTransportError):
+    """Connection failures or timeouts outlasted the retries."""
+
+
+class BraintrustCircuitOpenError(BraintrustTransportError):
+    """The call was not sent, because the operation has been failing. The cause is the last real failure."""
+
+
+class BraintrustResponseTooLargeError(BraintrustTransportError):
+    """The response is larger than `ClientConfig.max_response_bytes` after decompression."""
+
+
+class BraintrustJSONDecodeError(BraintrustAPIError):
+    """The status says success, but the body is not the JSON that the API sends."""
+
+    def __init__(
+        self,
+        *,
+        method: str,
+        url: str,
+        status_code: int,
+        response_body: str,
+        response_headers: Mapping[str, str],
+        attempts: int,
+        expected: str = "JSON",
+    ) -> None:
+        self.method = method
+        self.url = url
+        self.status_code = status_code
+        self.response_body = response_body
+        self.response_headers = dict(response_headers)
+        self.attempts = attempts
+        note = "Check the URL, and whether a proxy or sign-in page answers in the service's place"
+        super().__init__(_message(f"{method} {url} gave HTTP {status_code} but not {expected}", note, response_body))
+
+
+class BraintrustOrganizationError(BraintrustAPIError, ValueError):
+    """Login found no usable organization for the key."""
+
+
+def may_have_run(error: BaseException) -> bool:
+    """Whether the server may have done the work of the call that raised `error`."""
+    if isinstance(error, BraintrustTransportError):
+        return error.request_sent
+    return not (isinstance(error, BraintrustHTTPError) and 400 <= error.status_code < 500)
+
+
+def _attempts(count: int) -> str:
+    return "1 attempt" if count == 1 else f"{count} attempts"
+
+
+def _message(head: str, note: str, body: str = "") -> str:
+    message = f"{head}. {note}." if note else f"{head}."
+    if len(body) > _BODY_SHOWN:
+        body = f"{body[:_BODY_SHOWN]}... ({len(body)} characters)"
+    return f"{message} The server said: {body.strip()}" if body.strip() else message
