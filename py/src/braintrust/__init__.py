@@ -14,8 +14,30 @@ if TYPE_CHECKING:
         user_info as user_info,
     )
     from .api import ClientConfig as ClientConfig, call_options as call_options, set_http_adapter as set_http_adapter
+    from .summaries import (
+        CaseCounts as CaseCounts,
+        DatasetSummary as DatasetSummary,
+        DataSummary as DataSummary,
+        ExperimentSummary as ExperimentSummary,
+        MetricSummary as MetricSummary,
+        ScoreSummary as ScoreSummary,
+        SummaryFailed as SummaryFailed,
+        SummarySkipped as SummarySkipped,
+        SummarySuccess as SummarySuccess,
+    )
 
 _EXPORTS = {
+    ".summaries": (
+        "CaseCounts",
+        "DatasetSummary",
+        "DataSummary",
+        "ExperimentSummary",
+        "MetricSummary",
+        "ScoreSummary",
+        "SummaryFailed",
+        "SummarySkipped",
+        "SummarySuccess",
+    ),
     "._state": ("BraintrustState", "flush", "login", "org_id", "set_masking_function", "user_info"),
     ".api": ("ClientConfig", "call_options", "set_http_adapter"),
 }

@@ -1,0 +1,52 @@
+"""The `braintrust` command. Each subcommand is a module with `add_arguments(parser)` and `run(args) -> int`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ..version import VERSION
+
+_COMMANDS = {
+    "eval": "run evals, and fail when they do",
+    "local": "serve a local stand-in for Braintrust",
+    "outbox": "show, send or clear rows that wait on disk",
+    "push": "publish prompts, tools, scorers and parameters",
+}
+#: The exit status of a program that Ctrl-C ended.
+INTERRUPTED = 130
+
+
+class CommandError(Exception):
+    """A failure that its message explains, so it is printed without a traceback."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="braintrust", description="Run evals and manage what is sent to Braintrust.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    chosen = next((argument for argument in arguments if not argument.startswith("-")), None)
+    verbose = {"action": "store_true", "help": "show full tracebacks"}
+    parser.add_argument("-v", "--verbose", **verbose)  # type: ignore[arg-type]
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        if name == chosen:
+            # Only the chosen command is imported, which keeps start-up short.
+            module = import_module(f".{name}", __name__)
+            module.add_arguments(command)
+            command.add_argument("-v", "--verbose", default=argparse.SUPPRESS, **verbose)  # type: ignore[arg-type]
+            command.set_defaults(run_command=module.run)
+    args = parser.parse_args(arguments)
+    try:
+        return int(args.run_command(args))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:
+        from ..api.errors import BraintrustAPIError
+
+        if args.verbose or not isinstance(error, CommandError | BraintrustAPIError | ValueError | OSError):
+            raise
+        print(f"braintrust {args.command}: error: {error}", file=sys.stderr)
+        return 1
