@@ -1,0 +1,38 @@
+"""The `braintrust_local` fixture. pytest loads this module in every run, so it imports nothing of the SDK."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from ._backend import LocalBraintrust
+
+# Settings that would send a test's rows elsewhere, or let it see the developer's outbox or caches.
+_CLEARED = ("_URL", "_DIR", "_ORG_NAME", "_PARENT", "_PROJECT", "_PROJECT_ID")
+
+
+@pytest.fixture
+def braintrust_local(
+    monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator["LocalBraintrust"]:
+    """An empty local Braintrust backend that the SDK is pointed at, with fresh SDK state and a temporary home."""
+    from braintrust import _state
+
+    from ._backend import LocalBraintrust
+    from ._server import HOST
+
+    for name in list(os.environ):
+        if name.startswith("BRAINTRUST_") and name.endswith(_CLEARED):
+            monkeypatch.delenv(name)
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+        monkeypatch.setenv("no_proxy", f"{HOST},{os.environ.get('no_proxy') or os.environ.get('NO_PROXY', '')}")
+    home = str(tmp_path_factory.mktemp("braintrust-home"))
+    with LocalBraintrust() as backend:
+        for name, value in {**backend.env, "HOME": home, "USERPROFILE": home}.items():
+            monkeypatch.setenv(name, value)
+        backend.before_read = _state.flush
+        with _state.isolated():
+            yield backend
+            backend.clear_faults()  # Or stopping the writer would wait out a scripted outage.
