@@ -61,7 +61,7 @@ class Catalog:
         shape = self._shapes.named(name)
         if name not in self._components:
             self._components.add(name)
-            self._shapes.expanded(reference(name), f"schema {name}")  # refuses an alias of itself
+            self._shapes.expanded(reference(name))  # refuses an alias of itself
             self.define(shape, name, f"schema {name}")
         return _use(name, shape)
 

@@ -36,7 +36,7 @@ def generate(spec: Json, config: Config) -> Generated:
     catalog = Catalog(shapes)
     resources = select_resources(spec, config, shapes, catalog)
     for name in config.payload_types:
-        catalog.add(reference(name), name, "payload_types")
+        catalog.add(shapes.of(reference(name), "payload_types"), name, "payload_types")
     owners = assign_owners(catalog, resources)
 
     public = [name for name, owner in owners.items() if owner != "payloads"]

@@ -13,6 +13,7 @@ from .spec import resolve
 
 _VERBS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
 _JSON = "application/json"
+_PATH = re.compile(r"(/([\w-][\w.-]*|\{\w+\}))+", re.ASCII)
 # Attributes of the client, and modules that sit beside the resources.
 _RESERVED_RESOURCES = (
     *("api_key", "close", "from_transport", "queries", "router", "transport"),
@@ -131,7 +132,7 @@ class _MethodReader:
         body = None
         if sent is not None:
             # The spec calls nearly every body optional, even one that has required keys.
-            needed = request.get("required") or all(one.get("required") for one in self.shapes.expanded(sent, where))
+            needed = request.get("required") or all(one.get("required") for one in self.shapes.expanded(sent))
             body = Argument("body", "body", self._typed(sent, name, "Request"), bool(needed))
         if verb in ("GET", "HEAD") or name in self.config.safe_reads:
             retry_mode = "SAFE_READ"
@@ -144,7 +145,7 @@ class _MethodReader:
             path=path,
             retry_mode=retry_mode,
             slow=name in self.config.slow_reads,
-            paging=self._paging(query_arguments, sent, received, where) if retry_mode == "SAFE_READ" else None,
+            paging=self._paging(query_arguments, sent, received) if retry_mode == "SAFE_READ" else None,
             path_arguments=path_arguments,
             query_arguments=query_arguments,
             body=body,
@@ -187,7 +188,11 @@ class _MethodReader:
             name = names.claim(python_name(wire_name, f"{where}: parameter"), source)
             required = place == "path" or bool(parameter.get("required"))
             arguments[place][str(wire_name)] = Argument(name, str(wire_name), self._value(parameter, source), required)
-        placeholders = re.findall(r"\{([^{}]*)\}", path)
+        if not _PATH.fullmatch(path):
+            raise CodegenError(
+                f"{where}: unsupported path template {path!r}; use plain segments and whole {{name}} ones"
+            )
+        placeholders = re.findall(r"\{(\w+)\}", path)
         if sorted(placeholders) != sorted(arguments["path"]):
             raise CodegenError(
                 f"{where}: the path template {path} needs one scalar path parameter for each placeholder, "
@@ -207,7 +212,7 @@ class _MethodReader:
         """A parameter's type. `str` reads better than an alias of it, so only enums keep their names."""
         options = []
         for variant in variants(shape):
-            found = [option for option in self.shapes.expanded(variant, where) if option != NULL]
+            found = [option for option in self.shapes.expanded(variant) if option != NULL]
             if "$ref" in variant and found and all("enum" in option for option in found):
                 options.append(self.catalog.add(variant, "", where))
                 continue
@@ -221,15 +226,15 @@ class _MethodReader:
                     raise CodegenError(f"{where} has an unsupported shape; it must be {allowed}")
         return union(options)
 
-    def _paging(self, query: list[Argument], sent: Json | None, received: Json, where: str) -> str | None:
+    def _paging(self, query: list[Argument], sent: Json | None, received: Json) -> str | None:
         """How `paginate` walks the operation, judged by its shape alone."""
 
         def keys(shape: Json | None) -> set[str]:
-            options = self.shapes.expanded(shape, where) if shape else []
+            options = self.shapes.expanded(shape) if shape else []
             return {key for option in options for key in option.get("properties", {})}
 
         if {"events", "cursor"} <= keys(received) and "cursor" in keys(sent):
             return "cursor"
-        if "objects" in keys(received) or "items" in self.shapes.expanded(received, where)[0]:
+        if "objects" in keys(received) or any("items" in one for one in self.shapes.expanded(received)):
             return "starting_after" if any(argument.name == "starting_after" for argument in query) else "whole"
         return None

@@ -37,45 +37,62 @@ def union(shapes: list[Json]) -> Json:
 class Shapes:
     def __init__(self, spec: Json) -> None:
         self._spec = spec
-        self._expanding: list[str] = []
+        self._reducing: list[str] = []
 
     def named(self, name: str) -> Json:
-        return self.of(component(self._spec, reference(name)["$ref"], "payload_types")[1], f"schema {name}")
+        if name in self._reducing:
+            raise CodegenError(f"schema {name} is composed of itself; break the cycle")
+        self._reducing.append(name)
+        shape = self.of(self._spec["components"]["schemas"][name], f"schema {name}")
+        self._reducing.pop()
+        return shape
 
     def of(self, schema: Json, where: str) -> Json:
         shape = self._without_null(schema, where)
         return union([shape, NULL]) if schema.get("nullable") else shape
 
-    def expanded(self, shape: Json, where: str) -> list[Json]:
+    def expanded(self, shape: Json, followed: tuple[str, ...] = ()) -> list[Json]:
         """The alternatives of a shape, with the references among them replaced by their definitions."""
         found = []
         for variant in variants(shape):
             if "$ref" not in variant:
                 found.append(variant)
-                continue
-            name = referenced_name(variant)
-            if name in self._expanding:
-                raise CodegenError(f"{where}: schema {name} is composed of itself; break the cycle")
-            self._expanding.append(name)
-            found += self.expanded(self.named(name), where)
-            self._expanding.pop()
+            elif (name := referenced_name(variant)) in followed:
+                raise CodegenError(f"schema {name} is composed of itself; break the cycle")
+            else:
+                found += self.expanded(self.named(name), (*followed, name))
         return found
 
     def _without_null(self, schema: Json, where: str) -> Json:
         if "$ref" in schema:
-            component(self._spec, schema["$ref"], where)
+            name, _ = component(self._spec, schema["$ref"], where)
+            if schema["$ref"] != reference(name)["$ref"]:
+                raise CodegenError(f"{where}: $ref {schema['$ref']!r} must name a schema")
             return {"$ref": schema["$ref"]}
         parts = [self.of(part, where) for part in schema.get("allOf", [])]
         for keyword in ("anyOf", "oneOf"):
             if keyword in schema:
                 parts.append(union([self._variant(variant, where) for variant in schema[keyword]]))
         parts.append(self._plain(schema, where))
-        shape = reduce(lambda left, right: self._intersect(left, right, where), parts)
+        shape = reduce(self._intersect, parts)
         if shape.get("anyOf") == []:
             raise CodegenError(f"{where}: no value can satisfy this composition; correct the schema")
+        if "allOf" in schema:
+            shape = self._requiring(shape, [schema, *schema["allOf"]])
         # OpenAPI 3.0 makes a reference nullable by pairing it with a part that says only that.
         nullable = any(_only_nullable(part) for part in schema.get("allOf", []))
         return union([shape, NULL]) if nullable else shape
+
+    def _requiring(self, shape: Json, parts: list[Json]) -> Json:
+        """One part of an `allOf` may require a key that another declares."""
+        keys = [key for part in parts for key in part.get("required", []) if key not in part.get("properties", {})]
+        if not keys:
+            return shape
+        options = self.expanded(shape)
+        for option in options:
+            if "properties" in option:
+                option["required"] = [key for key in option["properties"] if key in (*option["required"], *keys)]
+        return union(options)
 
     def _variant(self, schema: Json, where: str) -> Json:
         return NULL if _only_nullable(schema) else self.of(schema, where)
@@ -103,14 +120,14 @@ class Shapes:
         required = [key for key in properties if key in schema.get("required", [])]
         return {"type": "object", "properties": properties, "required": required, "open": extra is not False}
 
-    def _intersect(self, left: Json, right: Json, where: str) -> Json:
+    def _intersect(self, left: Json, right: Json) -> Json:
         """What satisfies both shapes: an empty `anyOf` when nothing does."""
         if not left or not right or left == right:
             return left or right
-        pairs = [(one, other) for one in self.expanded(left, where) for other in self.expanded(right, where)]
-        return union([shape for one, other in pairs if (shape := self._meet(one, other, where)) is not None])
+        pairs = [(one, other) for one in self.expanded(left) for other in self.expanded(right)]
+        return union([shape for one, other in pairs if (shape := self._meet(one, other)) is not None])
 
-    def _meet(self, left: Json, right: Json, where: str) -> Json | None:
+    def _meet(self, left: Json, right: Json) -> Json | None:
         if not left or not right or left == right:
             return left or right
         if "enum" in left and "enum" in right:
@@ -124,16 +141,16 @@ class Shapes:
         if left["type"] != right["type"]:
             return None
         if "properties" in left and "properties" in right:
-            return self._merge_records(left, right, where)
+            return self._merge_records(left, right)
         if "properties" in left or "properties" in right:
             return {**(left if "properties" in left else right), "open": True}
         key = "items" if left["type"] == "array" else "additionalProperties"
-        return {**left, key: self._intersect(left[key], right[key], where)}
+        return {**left, key: self._intersect(left[key], right[key])}
 
-    def _merge_records(self, left: Json, right: Json, where: str) -> Json | None:
+    def _merge_records(self, left: Json, right: Json) -> Json | None:
         properties = dict(left["properties"])
         for key, shape in right["properties"].items():
-            properties[key] = self._intersect(properties.get(key, {}), shape, where)
+            properties[key] = self._intersect(properties.get(key, {}), shape)
             if properties[key].get("anyOf") == []:
                 return None
         required = [key for key in properties if key in left["required"] + right["required"]]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     )
     from .observers import LoggingObserver as LoggingObserver, Observer as Observer
     from .options import call_options as call_options
-    from .pagination import paginate as paginate
+    from .pagination import BraintrustPaginationError as BraintrustPaginationError, Pager as Pager, paginate as paginate
     from .policies import RetryMode as RetryMode, RetryPolicy as RetryPolicy
     from .telemetry import OpenTelemetryObserver as OpenTelemetryObserver, PrometheusObserver as PrometheusObserver
 
@@ -54,7 +54,7 @@ _EXPORTS = {
     ),
     ".observers": ("LoggingObserver", "Observer"),
     ".options": ("call_options",),
-    ".pagination": ("paginate",),
+    ".pagination": ("BraintrustPaginationError", "Pager", "paginate"),
     ".policies": ("RetryMode", "RetryPolicy"),
     ".telemetry": ("OpenTelemetryObserver", "PrometheusObserver"),
 }
