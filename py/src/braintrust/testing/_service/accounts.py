@@ -15,9 +15,9 @@ def new_key() -> str:
     return f"sk-local-{secrets.token_hex(16)}"
 
 
-def add_api_key(service: Service, key: str, org_name: str) -> Caller:
+def add_api_key(service: Service, key: str, org_name: str) -> None:
     """Let a key in, creating its organization if the database does not have it."""
-    org = next((org for org in service.store.newer("organization", None) if org["name"] == org_name), None)
+    org = service.store.named_org(org_name)
     if org is None:
         id = str(uuid.uuid4())
         org = {**dict.fromkeys(KINDS["organization"].fields), "id": id, "name": org_name, "created": now()}
@@ -26,7 +26,6 @@ def add_api_key(service: Service, key: str, org_name: str) -> Caller:
     user, _ = resources.get_or_create(Call(service, caller), KINDS["user"], {"email": "user@example.com"})
     call = Call(service, replace(caller, user_id=user["id"]))
     _issue(call, "api_key", key, {"name": "local"})
-    return service.keys[key]
 
 
 def _issue(call: Call, kind: str, key: str, fields: Json) -> Json:

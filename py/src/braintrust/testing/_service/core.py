@@ -100,9 +100,9 @@ def missing(kind: str, id: str, status: int = 400, *, text: bool = True) -> Refu
 class Call:
     """A request, or a method of `LocalBraintrust`, acting for one API key."""
 
-    request: Request
-
-    def __init__(self, service: Service, caller: Caller) -> None:
+    def __init__(self, service: Service, caller: Caller, request: Request | None = None) -> None:
+        if request:
+            self.request = request
         self.service = service
         self.store = service.store
         self.caller = caller
@@ -185,9 +185,7 @@ def _authenticate(service: Service, request: Request) -> Call:
     caller = service.keys.get(key) if scheme.lower() == "bearer" else None
     if caller is None or service.store.get(caller.key_kind, caller.key_id) is None:
         raise Refusal(401, "Invalid API key", text=True)
-    call = Call(service, caller)
-    call.request = request
-    return call
+    return Call(service, caller, request)
 
 
 def serve(service: Service, found: Route, request: Request, values: list[str]) -> Response:

@@ -87,9 +87,10 @@ def select_version(call: Call, current: Json, selector: Json) -> Json | None:
     return decode(body) if body else None
 
 
-def history(call: Call, id: str) -> Iterator[tuple[str, Json]]:
-    """The action and result of each write, newest first."""
-    for action, body in call.store.execute("SELECT action, body FROM revisions WHERE id = ? ORDER BY xact DESC", (id,)):
+def history(call: Call, id: str, version: int) -> Iterator[tuple[str, Json]]:
+    """The action and result of each write up to a version, newest first."""
+    query = "SELECT action, body FROM revisions WHERE id = ? AND xact <= ? ORDER BY xact DESC"
+    for action, body in call.store.execute(query, (id, version)):
         yield action, decode(body)
 
 

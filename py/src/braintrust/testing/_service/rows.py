@@ -34,6 +34,12 @@ class Container:
     routing: Json
     """The fields that say so on each of its rows."""
     columns: tuple[str, ...] = _SPAN_COLUMNS
+    """Those that a client writes."""
+
+    @property
+    def all_columns(self) -> list[str]:
+        ids = ["id", "span_id", "root_span_id", "_xact_id", "_pagination_key"]
+        return [*ids, *self.routing, *self.columns, "created", "is_root", "audit_data", "comments"]
 
 
 def open_container(call: Call, type: str, id: str) -> Container:

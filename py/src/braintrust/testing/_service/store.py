@@ -116,6 +116,9 @@ class Store:
     def match(self, kind: str, *identity: Any) -> Json | None:
         return next(self._objects("kind = ? AND identity = ?", kind, encode(identity)), None)
 
+    def named_org(self, name: str) -> Json | None:
+        return next((org for org in self.newer("organization", None) if org["name"] == name), None)
+
     def children(self, kind: str, parent: str) -> Iterator[Json]:
         """Newest first."""
         return self._objects("+kind = ? AND parent = ? ORDER BY seq DESC", kind, parent)

@@ -4,7 +4,9 @@ from urllib.parse import quote
 
 from .._messages import Json
 from . import scoring
-from .core import Call, missing, required, route
+from .core import Call, missing, optional, required, route
+from .expressions import compile_expression
+from .query_text import parse_expression
 from .rows import count_rows, current_rows, open_container
 
 
@@ -33,8 +35,9 @@ def _get_baseline(call: Call) -> Json:
 
 
 def _compare(call: Call, experiment: Json, baseline: Json | None) -> Json:
-    def key(root: Json) -> object:
-        return root["input"]
+    settings = call.find("project", experiment["project_id"])["settings"] or {}
+    columns = open_container(call, "experiment", experiment["id"]).all_columns
+    key = compile_expression(parse_expression(optional(settings, "comparison_key") or "input"), columns)
 
     def examples(of: Json) -> list[scoring.Example]:
         spans = current_rows(call.store, open_container(call, "experiment", of["id"]).id)
