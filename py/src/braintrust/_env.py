@@ -26,6 +26,11 @@ def number(name: str, default: float, minimum: float = 0) -> float:
     return value if math.isfinite(value) and value >= minimum else default
 
 
+def any_set(names: tuple[str, ...]) -> bool:
+    """Whether any of these variables of other programs, named in full, has a value."""
+    return any(map(os.environ.get, names))
+
+
 def text_or_file(name: str) -> str | None:
     """The variable's value, else its value in the nearest `.env.braintrust`."""
     if value := text(name):
