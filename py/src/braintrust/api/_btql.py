@@ -27,8 +27,20 @@ def with_cursor(query: Query, cursor: str | None) -> Query:
     outline = _outline(query)
     if existing := _outermost(_CURSOR, outline):
         return f"{query[: existing.start(1)]}'{cursor}'{query[existing.end(1) :]}"
-    end = len(outline.rstrip(" \t\r\n;|"))
+    end = _end(outline)
     return f"{query[:end]} | cursor: '{cursor}'" if _PIPES.match(outline) else f"{query[:end]} OFFSET '{cursor}'"
+
+
+def with_limit(query: Query, limit: int) -> Query:
+    """A query that has no limit, with one."""
+    if not isinstance(query, str):
+        return {**query, "limit": limit}
+    outline = _outline(query)
+    if _PIPES.match(outline):
+        return f"{query[: _end(outline)]} | limit: {limit}"
+    if offset := _outermost(_CURSOR, outline):
+        return f"{query[: offset.start()]}LIMIT {limit} {query[offset.start() :]}"
+    return f"{query[: _end(outline)]} LIMIT {limit}"
 
 
 def limit_of(query: Query) -> int | None:
@@ -55,6 +67,11 @@ def id_names_one_row(query: Query) -> bool:
 def _outline(text: str) -> str:
     """The text at the same length, with comments as spaces and anything quoted as a run of quote marks."""
     return _QUOTED_OR_COMMENT.sub(lambda match: ("'" if match["quoted"] else " ") * len(match[0]), text)
+
+
+def _end(outline: str) -> int:
+    """Where a further clause goes."""
+    return len(outline.rstrip(" \t\r\n;|"))
 
 
 def _outermost(clause: re.Pattern[str], outline: str) -> re.Match[str] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypedDict, cast
 
-from ._btql import Query, id_names_one_row, limit_of, with_cursor
+from ._btql import Query, id_names_one_row, limit_of, with_cursor, with_limit
 from ._json import decode_json
 from ._service import Operation, Response, Service
 from .pagination import Page, Pager
@@ -11,6 +11,7 @@ from .policies import RetryMode
 
 # The slow policy is long enough to wait for the next minute of the service's rate limit.
 BTQL = Operation("btql", "POST", "/btql", RetryMode.SAFE_READ, slow=True)
+_PAGE_SIZE = 1000
 
 Row = dict[str, Any]
 Format = Literal["json", "jsonl"]
@@ -84,7 +85,10 @@ class QueriesAPI(Service):
         """
         _check(query, fmt)
         limit = limit_of(query)
-        if limit is not None and limit < 1:
+        if limit is None:
+            # The service's default limit is not known, so a result that it cut short could not be recognized.
+            query, limit = with_limit(query, _PAGE_SIZE), _PAGE_SIZE
+        if limit < 1:
             raise ValueError(f"The query's limit is the size of a page and must be at least 1, got {limit}")
         cut_short = (
             f"The query filled its limit of {limit} rows and the server gave no cursor, so more rows may exist. "
@@ -102,8 +106,7 @@ class QueriesAPI(Service):
                 extra_body=extra_body,
             )
             rows, following = result["data"], result.get("cursor") or None
-            full = limit is not None and len(rows) >= limit
-            return Page(rows, following, cut_short if full and not following else None)
+            return Page(rows, following, cut_short if len(rows) >= limit and not following else None)
 
         return Pager(read, cursor, _not_on_earlier_pages() if not audit_log and id_names_one_row(query) else list)
 
