@@ -90,6 +90,8 @@ class LocalBraintrust:
 
     def stop(self) -> None:
         """Stop listening and close every connection. What was stored can still be inspected."""
+        for server in self._servers:
+            server.stopped = True  # On both origins first, so that a delayed request is dropped and not served.
         while self._servers:
             self._servers.pop().stop()
         self._service.store.close()

@@ -1,6 +1,7 @@
 """Requests, responses and refusals, as the server and the routes exchange them."""
 
 import json
+import math
 import uuid
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -15,11 +16,14 @@ encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 END_OF_STREAM = b"event: done\ndata: \n\n"
 
 
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"the number {text[:40]} is out of range")
+    return number
 
 
-decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 
 
 @dataclass(eq=False)

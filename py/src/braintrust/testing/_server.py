@@ -119,18 +119,17 @@ class _Exchange(BaseHTTPRequestHandler):
         log.debug(format, *args)
 
     def _answer(self) -> None:
-        self._interrupted = self.server.script.interrupted
         try:
             request = self._read()
         except Refusal as refusal:
             self.close_connection = True
             self._send(refusal.response(self.path), None)
             return
-        fault = None
+        fault, self._interrupted = None, self.server.script.interrupted
         try:
             work = self.server.application(request)
             fault = self.server.script.take(request)
-            if isinstance(fault, Delay):
+            if isinstance(fault, Delay) and not self.server.stopped:
                 self._interrupted.wait(min(fault.seconds, threading.TIMEOUT_MAX))
             if isinstance(fault, Reset) or self.server.stopped:
                 self._reset()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cmp_to_key, reduce
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from .._messages import Json, Refusal, Response, encode, unsupported
@@ -20,7 +21,7 @@ _AGGREGATES: dict[str, Callable[[list[Any]], Any]] = {
     "max": lambda values: reduce(ordering(max), values) if values else None,
     "min": lambda values: reduce(ordering(min), values) if values else None,
 }
-_compare = ordering(lambda left, right: (left > right) - (left < right))
+_Ordered = cmp_to_key(ordering(lambda left, right: (left > right) - (left < right)))
 
 # A row that passed the filter, and the cursor that continues after it.
 Match = tuple[Json, str]
@@ -97,8 +98,8 @@ class _Query:
     def _sorted(self, rows: list[Json], keys: list[Json]) -> list[Json]:
         for key in reversed(keys):
             value = self._compile(required(key, "expr", dict))
-            present = [(value(row), row) for row in rows if value(row) is not None]
-            present.sort(key=cmp_to_key(lambda a, b: int(_compare(a[0], b[0]))), reverse=key.get("dir") == "desc")
+            present = [(_Ordered(value(row)), row) for row in rows if value(row) is not None]
+            present.sort(key=itemgetter(0), reverse=key.get("dir") == "desc")
             rows = [row for _, row in present] + [row for row in rows if value(row) is None]
         return rows
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from .._messages import Json, Refusal
+from .._messages import Json, Refusal, encode
 from .core import items, required
 
 Path = tuple[str, ...]
@@ -21,24 +21,27 @@ def deep_merge(old: Json, new: Json, stop_at: Collection[Path] = (), path: Path 
 
 
 def union(old: list[Any], new: list[Any]) -> list[Any]:
-    return old + [value for index, value in enumerate(new) if value not in old and value not in new[:index]]
+    return list({encode(value): value for value in old + new}.values())
 
 
 def merge_row(old: Json, update: Json, directions: Json) -> Json:
     """Apply a merge row. `directions` holds its `_merge_paths` and `_array_delete`."""
-    stop_at = [tuple(path) for path in items(directions, "_merge_paths", list)]
+    stop_at = [_path({"path": path}) for path in items(directions, "_merge_paths", list)]
     merged = deep_merge(old, update, stop_at)
     if ("tags",) not in stop_at and update.get("tags") is not None:
         merged["tags"] = union(old.get("tags") or [], update["tags"])
     for removal in items(directions, "_array_delete"):
-        path = items(removal, "path", str)
-        if not path:
-            raise Refusal(400, "Each item of _array_delete needs a path")
-        merged = _without(merged, path, required(removal, "delete", list))
+        merged = _without(merged, _path(removal), required(removal, "delete", list))
     return merged
 
 
-def _without(value: Any, path: list[str], unwanted: list[Any]) -> Any:
+def _path(holder: Json) -> Path:
+    if path := items(holder, "path", str):
+        return tuple(path)
+    raise Refusal(400, "A path in _merge_paths or _array_delete cannot be empty")
+
+
+def _without(value: Any, path: Path, unwanted: list[Any]) -> Any:
     if not path:
         return [item for item in value if item not in unwanted] if isinstance(value, list) else value
     if isinstance(value, dict) and path[0] in value:

@@ -41,6 +41,8 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self._tokens = [token for token in _TOKEN.findall(text) if token]
         self._at = 0
+        # In SQL, double quotes name a column.
+        self._quotes = "'\"" if self._peek(1) == ":" else "'"
 
     def _peek(self, ahead: int = 0) -> str:
         at = self._at + ahead
@@ -93,6 +95,8 @@ class _Parser:
             if name in query:
                 raise Refusal(400, f"The query has two {name} clauses")
             query[name] = parsers[name]()
+        if not isinstance(query.get("cursor", ""), str):
+            raise unsupported("a numeric OFFSET; page with the cursor")
         return query
 
     def _selection(self) -> Json:
@@ -118,6 +122,8 @@ class _Parser:
 
     def _sort_key(self) -> Json:
         expression = self.expression()
+        if expression["op"] == "literal":
+            raise unsupported("sorting by a column's position")
         return {"expr": expression, "dir": "asc" if self._accept("asc") or not self._accept("desc") else "desc"}
 
     def expression(self) -> Json:
@@ -170,7 +176,7 @@ class _Parser:
         token = sign + self._peek()
         if re.fullmatch(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?", token):
             value = json.loads(token)
-        elif len(token) > 1 and token[0] in "'\"":
+        elif len(token) > 1 and token[0] in self._quotes:
             value = re.sub(rf"[\\{token[0]}](.)", r"\1", token[1:-1])
         elif token.lower() in _CONSTANTS:
             value = _CONSTANTS[token.lower()]

@@ -89,7 +89,7 @@ def _entries(store: Store, clauses: str, **parameters: object) -> Iterator[Entry
 
 def current_rows(store: Store, container: str | None, version: int = LATEST) -> Iterator[Json]:
     """The rows of one container, or of all, oldest first."""
-    scope = "container = :container" if container else "1"
+    scope = "container = :container" if container else "container NOT IN (SELECT id FROM objects WHERE NOT live)"
     for entry in _entries(store, f"WHERE {scope} AND {_LIVE} ORDER BY seq", container=container, version=version):
         yield entry.row()
 
