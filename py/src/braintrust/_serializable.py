@@ -16,7 +16,7 @@ class Serializable:
         return {field.name: _plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
     def as_json(self, **dumps_options: Any) -> str:
-        return json.dumps(self.as_dict(), **dumps_options)
+        return json.dumps(self.as_dict(), **{"default": repr, **dumps_options})
 
     def __getitem__(self, name: str) -> Any:
         try:
