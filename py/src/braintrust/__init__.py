@@ -14,6 +14,15 @@ if TYPE_CHECKING:
         user_info as user_info,
     )
     from .api import ClientConfig as ClientConfig, call_options as call_options, set_http_adapter as set_http_adapter
+    from .prompts.load_info import LoadedResource as LoadedResource, LoadInfo as LoadInfo
+    from .prompts.loading import (
+        get_prompt_versions as get_prompt_versions,
+        load_parameters as load_parameters,
+        load_prompt as load_prompt,
+        load_prompt_async as load_prompt_async,
+    )
+    from .prompts.parameters import RemoteEvalParameters as RemoteEvalParameters
+    from .prompts.prompt import Prompt as Prompt, PromptData as PromptData
     from .summaries import (
         CaseCounts as CaseCounts,
         DatasetSummary as DatasetSummary,
@@ -27,6 +36,10 @@ if TYPE_CHECKING:
     )
 
 _EXPORTS = {
+    ".prompts.load_info": ("LoadedResource", "LoadInfo"),
+    ".prompts.loading": ("get_prompt_versions", "load_parameters", "load_prompt", "load_prompt_async"),
+    ".prompts.parameters": ("RemoteEvalParameters",),
+    ".prompts.prompt": ("Prompt", "PromptData"),
     ".summaries": (
         "CaseCounts",
         "DatasetSummary",

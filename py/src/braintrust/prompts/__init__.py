@@ -1,0 +1,1 @@
+"""Prompts and parameters: loading, caching and rendering."""
