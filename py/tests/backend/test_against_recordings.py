@@ -90,7 +90,8 @@ class Replay:
         if isinstance(recorded, dict) and isinstance(local, dict):
             extra = {name for name in local.keys() - recorded.keys() - NEWER if local[name] is not None}
             self.same(f"{where} keys", recorded.keys() - SKIPPED, ((local.keys() & recorded.keys()) | extra) - SKIPPED)
-            for name in sorted((recorded.keys() & local.keys()) - SKIPPED, key=lambda name: name not in MAPPED):
+            shared = [name for name in recorded if name in local and name not in SKIPPED]
+            for name in sorted(shared, key=lambda name: name not in MAPPED):
                 self.compare(f"{where}.{name}", name, recorded[name], local[name])
         elif isinstance(recorded, list) and isinstance(local, list):
             if key == "objects" and any(each["id"] not in self.ids for each in recorded):

@@ -29,7 +29,7 @@ def test_pages_are_not_served_under_another_host_name(local, project):
 def test_long_lists_continue_and_a_permalink_shows_one_trace(http, project):
     http.log(*({"id": str(number), "input": f"row-{number}."} for number in range(201)), project_id=project, log_id="g")
     first = http.get("/app/local/p/shop/logs").text
-    older = http.get("/app/local/p/shop/logs" + unescape(re.search(r'href="(\?.*?)"', first)[1])).text
+    older = http.get("/app/local/p/shop/logs" + unescape(re.search(r'href="(\?cursor.*?)"', first)[1])).text
     assert (first.count("row-"), re.findall(r"row-\d+", older)) == (200, ["row-0"])
     one = http.get("/app/local/object", params={"object_type": "project_logs", "object_id": project, "id": "7"})
     assert re.findall(r"row-\d+", one.text) == ["row-7"]

@@ -12,7 +12,8 @@ from .._messages import Json, Refusal, Request, Response
 from . import resources, summaries
 from .core import Call, Caller, Service, required, route
 from .kinds import KINDS
-from .rows import CONTAINER_TYPES, LATEST, cursor_after, open_container, scan
+from .rows import CONTAINER_TYPES, LATEST, Entry, cursor_after, open_container, scan
+from .scoring import Example
 from .summaries import link
 
 _TRACES_PER_PAGE = 200
@@ -28,16 +29,26 @@ _STYLE = """
 :root { color-scheme: light dark } body { font: 14px/1.45 system-ui, sans-serif; margin: 2rem }
 h1 { margin: .2rem 0; overflow-wrap: anywhere } table { border-collapse: collapse }
 th, td { border-bottom: 1px solid #8884; padding: .3rem 1.2rem .3rem .3rem; text-align: left; vertical-align: top }
-td { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 5em; max-width: 36em }
+td { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 8em; max-width: 36em }
 .child { opacity: .7 } .child td:first-child { padding-left: 1.5rem } .failed { background: #f002 }
 """
 
 
-def _anchor(href: str, text: str) -> str:
-    return f'<a href="{escape(href)}">{escape(text)}</a>'
+class _Markup(str):
+    """HTML made here. Any other string is a user's text."""
+
+
+def _anchor(href: str, text: str) -> _Markup:
+    return _Markup(f'<a href="{escape(href)}">{escape(text)}</a>')
+
+
+def _same_page(call: Call, text: str, **query: str) -> _Markup:
+    return _anchor("?" + urlencode({**call.query, **query}), text)
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, _Markup):
+        return f"<td>{value}</td>"
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     hidden = len(text) - _CELL_CHARACTERS
     return f"<td>{escape(text[:_CELL_CHARACTERS])}{f'… ({hidden} more characters)' if hidden > 0 else ''}</td>"
@@ -68,7 +79,9 @@ def _summary(call: Call, experiment: Json) -> str:
     summary = summaries.summarize(call, experiment)
     rows = []
     for entry in [*summary["scores"].values(), *summary["metrics"].values()]:
-        style, unit = (".2%", "") if "score" in entry else (".6g", f" {entry['unit']}")
+        style, unit = (
+            (".2%", "") if "score" in entry else (".4f" if entry["unit"] == "s" else ".1f", f" {entry['unit']}")
+        )
         value = entry.get("score", entry.get("metric"))
         if "score" in entry or value or entry.get("diff"):
             change = f"{entry['diff']:+{style}}{unit}" if "diff" in entry else None
@@ -79,29 +92,52 @@ def _summary(call: Call, experiment: Json) -> str:
     return f"<p>Compared to {escape(baseline)}</p>{table}" if baseline else table
 
 
-def _rows(call: Call, type: str, id: str) -> str:
-    """A page of traces, or only the trace of the row that the link names."""
-    container, key = open_container(call, type, id).id, None
-    if row_id := call.query.get("id") or call.query.get("oid"):
-        named = next(scan(call.store, container, LATEST, None, ("id", row_id)), None)
-        key = "root", named[0].row()["root_span_id"] if named else ""
-    scanned = scan(call.store, container, LATEST, call.query.get("cursor"), key)
+def _spans(trace: Iterable[Entry]) -> list[Json]:
+    spans = sorted((entry.row() for entry in trace), key=lambda span: (not span["is_root"], span["created"]))
+    return [{**span, "name": (span.get("span_attributes") or {}).get("name")} for span in spans]
+
+
+def _overview(call: Call, spans: list[Json]) -> Json:
+    """A trace as one row: its root, with the scores and the first error of all its spans."""
+    root = spans[0]
+    error = next((span["error"] for span in spans if span.get("error") is not None), None)
+    if isinstance(error, str):
+        error = error.strip().rpartition("\n")[2]  # The end of a traceback says what happened.
+    example = Example()
+    for span in spans:
+        example.add_scores(span)
+    name = _same_page(call, str(root["name"] or root["id"]), id=root["id"])
+    return {**root, "name": name, "is_root": True, "error": error, "scores": example.scores}
+
+
+def _row_table(title: str, spans: list[Json]) -> str:
+    shown = [{**span, "scores": _listed(span.get("scores") or {})} for span in spans]
+    columns = [name for name in _COLUMNS if any(span.get(name) not in (None, {}) for span in shown)] or ["id"]
+    styles = [f"{'' if span['is_root'] else 'child'} {'failed' if span.get('error') else ''}" for span in shown]
+    rows = [[span[name] for name in columns] for span in shown]
+    return _table(title, columns, list(zip(styles, rows, strict=True)))
+
+
+def _listed(scores: Json) -> str | None:
+    return "\n".join(f"{name}: {score:.0%}" for name, score in scores.items() if score is not None) or None
+
+
+def _trace(call: Call, container: str, row_id: str) -> str:
+    named = next(scan(call.store, container, LATEST, None, ("id", row_id)), None)
+    if named is None:
+        raise Refusal(404, f"No row has the id {row_id}", text=True)
+    trace = scan(call.store, container, LATEST, None, ("root", named[0].row()["root_span_id"]))
+    return _row_table("Trace", _spans(entry for entry, _ in trace))
+
+
+def _rows(call: Call, container: str) -> str:
+    scanned = scan(call.store, container, LATEST, call.query.get("cursor"))
     by_trace = groupby((entry for entry, current in scanned if entry is current), lambda entry: entry.trace)
     traces = [list(trace) for _, trace in islice(by_trace, _TRACES_PER_PAGE)]
-    spans = [
-        {**span, "name": (span.get("span_attributes") or {}).get("name")}
-        for trace in traces
-        for span in sorted((entry.row() for entry in trace), key=lambda span: (not span["is_root"], span["created"]))
-    ]
-    columns = [name for name in _COLUMNS if any(span.get(name) is not None for span in spans)] or ["id"]
-    rows = [
-        (f"{'' if span['is_root'] else 'child'} {'failed' if span.get('error') else ''}", [span[c] for c in columns])
-        for span in spans
-    ]
-    table = _table("Rows, newest first", columns, rows)
+    table = _row_table("Rows, newest first", [_overview(call, _spans(trace)) for trace in traces])
     if next(by_trace, None) is None:
         return table
-    return f"{table}<p>{_anchor('?' + urlencode({**call.query, 'cursor': cursor_after(traces[-1][-1])}), 'Older rows')}"
+    return f"{table}<p>{_same_page(call, 'Older rows', cursor=cursor_after(traces[-1][-1]))}</p>"
 
 
 def _named(call: Call, kind: str, name: str, project_id: str | None = None) -> Json:
@@ -122,11 +158,14 @@ def _project_page(call: Call, name: str) -> Response:
 
 
 def _container_page(call: Call, type: str, id: str) -> Response:
-    if type == "project_logs":
-        return _document(call, call.find("project", id), "Logs", _rows(call, type, id))
-    found = call.find(type, id)
-    summary = _summary(call, found) if type == "experiment" else ""
-    return _document(call, call.find("project", found["project_id"]), found["name"], summary + _rows(call, type, id))
+    container = open_container(call, type, id)
+    project = call.find("project", container.routing["project_id"])
+    found = {"name": "Logs"} if type == "project_logs" else call.find(type, id)
+    if row_id := call.query.get("id") or call.query.get("oid"):
+        content = _trace(call, id, row_id)
+    else:
+        content = (_summary(call, found) if type == "experiment" else "") + _rows(call, id)
+    return _document(call, project, found["name"], content)
 
 
 def _logs_page(call: Call, project: str) -> Response:

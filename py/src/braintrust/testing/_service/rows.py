@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from .._messages import Json, Refusal, decode
@@ -90,7 +91,8 @@ def _entries(store: Store, clauses: str, **parameters: object) -> Iterator[Entry
 def current_rows(store: Store, container: str | None, version: int = LATEST) -> Iterator[Json]:
     """The rows of one container, or of all, oldest first."""
     scope = "container = :container" if container else "container NOT IN (SELECT id FROM objects WHERE NOT live)"
-    for entry in _entries(store, f"WHERE {scope} AND {_LIVE} ORDER BY seq", container=container, version=version):
+    clauses = f"WHERE seq IN (SELECT seq FROM rows WHERE {scope} AND {_LIVE}) ORDER BY seq"  # Sorts ids, not bodies.
+    for entry in _entries(store, clauses, container=container, version=version):
         yield entry.row()
 
 
@@ -109,10 +111,13 @@ def scan(
     """
     start = _position(store, container, cursor) if cursor else (LATEST, LATEST)
     narrow = f"INDEXED BY rows_by_{key[0]} WHERE {key[0]} = :key AND" if key else "WHERE"
-    clauses = f"{narrow} container = :container AND (trace, seq) < (:trace, :seq) ORDER BY trace DESC, seq DESC"
     scope = {"container": container, "version": version}
+    values = {**scope, "trace": start[0], "seq": start[1], "key": key and key[1]}
+    # The rest of the cursor's trace, then older traces. As one condition, SQLite would rescan that trace for each page.
+    parts = ("trace = :trace AND seq < :seq ORDER BY seq DESC", "trace < :trace ORDER BY trace DESC, seq DESC")
+    entries = (_entries(store, f"{narrow} container = :container AND {part}", **values) for part in parts)
     repeated = set()
-    for entry in _entries(store, clauses, **scope, trace=start[0], seq=start[1], key=key and key[1]):
+    for entry in chain.from_iterable(entries):
         if entry.ended is None or entry.ended > version:
             yield entry, entry
         elif cursor and entry.id not in repeated:

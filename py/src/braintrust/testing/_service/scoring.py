@@ -38,10 +38,13 @@ class Example:
     def scores(self) -> dict[str, float]:
         return {name: fmean(values) for name, values in self.logged_scores.items()}
 
-    def add(self, span: Json) -> None:
-        for name, score in (span["scores"] or {}).items():
+    def add_scores(self, span: Json) -> None:
+        for name, score in (span.get("scores") or {}).items():
             if score is not None:
                 self.logged_scores.setdefault(name, []).append(score)
+
+    def add(self, span: Json) -> None:
+        self.add_scores(span)
         logged = {name: value for name, value in (span["metrics"] or {}).items() if is_number(value)}
         if span["is_root"] and "duration" in logged:
             self.metrics["duration"] = logged["duration"]

@@ -32,7 +32,7 @@ CREATE TABLE revisions (id, xact, action, body, PRIMARY KEY (id, xact));
 -- `ended` the transaction that deleted the row or moved it to another trace.
 CREATE TABLE rows (seq INTEGER PRIMARY KEY, container, id, root, trace INTEGER, ended INTEGER);
 CREATE INDEX rows_by_id ON rows (container, id);
-CREATE INDEX rows_by_root ON rows (container, root);
+CREATE INDEX rows_by_root ON rows (container, root, trace);
 CREATE INDEX rows_by_trace ON rows (container, trace);
 CREATE TABLE versions (seq INTEGER PRIMARY KEY, row INTEGER, xact INTEGER, audit, body);
 CREATE INDEX versions_by_row ON versions (row);
