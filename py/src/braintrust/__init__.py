@@ -5,6 +5,7 @@ from braintrust._lazy import load_export
 # Importing `typing` for this name alone would be most of the package's import time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ._ingest.results import BraintrustDeliveryError as BraintrustDeliveryError, FlushResult as FlushResult
     from ._state import (
         BraintrustState as BraintrustState,
         flush as flush,
@@ -14,6 +15,52 @@ if TYPE_CHECKING:
         user_info as user_info,
     )
     from .api import ClientConfig as ClientConfig, call_options as call_options, set_http_adapter as set_http_adapter
+    from .datasets import Dataset as Dataset, init_dataset as init_dataset
+    from .experiments import (
+        Experiment as Experiment,
+        GitMetadataSettings as GitMetadataSettings,
+        ReadonlyExperiment as ReadonlyExperiment,
+        RepoInfo as RepoInfo,
+        init as init,
+        init_experiment as init_experiment,
+        log as log,
+        summarize as summarize,
+    )
+    from .framework import (
+        BaseExperiment as BaseExperiment,
+        Eval as Eval,
+        EvalAsync as EvalAsync,
+        EvalCase as EvalCase,
+        EvalHooks as EvalHooks,
+        EvalResult as EvalResult,
+        EvalResultWithSummary as EvalResultWithSummary,
+        Evaluator as Evaluator,
+        Reporter as Reporter,
+        Trace as Trace,
+    )
+    from .functions.chunks import (
+        BraintrustConsoleChunk as BraintrustConsoleChunk,
+        BraintrustErrorChunk as BraintrustErrorChunk,
+        BraintrustInvokeError as BraintrustInvokeError,
+        BraintrustJsonChunk as BraintrustJsonChunk,
+        BraintrustProgressChunk as BraintrustProgressChunk,
+        BraintrustStreamChunk as BraintrustStreamChunk,
+        BraintrustTextChunk as BraintrustTextChunk,
+    )
+    from .functions.definitions import (
+        CodeFunction as CodeFunction,
+        CodeParameters as CodeParameters,
+        CodePrompt as CodePrompt,
+    )
+    from .functions.invocation import init_function as init_function, invoke as invoke, invoke_async as invoke_async
+    from .functions.projects import projects as projects
+    from .functions.sandboxes import (
+        RegisteredSandboxFunction as RegisteredSandboxFunction,
+        RegisterSandboxResult as RegisterSandboxResult,
+        SandboxConfig as SandboxConfig,
+        register_sandbox as register_sandbox,
+    )
+    from .functions.stream import BraintrustStream as BraintrustStream
     from .prompts.load_info import LoadedResource as LoadedResource, LoadInfo as LoadInfo
     from .prompts.loading import (
         get_prompt_versions as get_prompt_versions,
@@ -23,6 +70,7 @@ if TYPE_CHECKING:
     )
     from .prompts.parameters import RemoteEvalParameters as RemoteEvalParameters
     from .prompts.prompt import Prompt as Prompt, PromptData as PromptData
+    from .score import Classification as Classification, Score as Score, Scorer as Scorer
     from .summaries import (
         CaseCounts as CaseCounts,
         DatasetSummary as DatasetSummary,
@@ -34,8 +82,93 @@ if TYPE_CHECKING:
         SummarySkipped as SummarySkipped,
         SummarySuccess as SummarySuccess,
     )
+    from .tracing.attachments import (
+        Attachment as Attachment,
+        BaseAttachment as BaseAttachment,
+        ExternalAttachment as ExternalAttachment,
+        JSONAttachment as JSONAttachment,
+        ReadonlyAttachment as ReadonlyAttachment,
+    )
+    from .tracing.context import (
+        current_experiment as current_experiment,
+        current_logger as current_logger,
+        current_span as current_span,
+        inject_trace_context as inject_trace_context,
+        parent_context as parent_context,
+        permalink as permalink,
+        start_span as start_span,
+        update_span as update_span,
+    )
+    from .tracing.decorator import traced as traced
+    from .tracing.log_handler import BraintrustLogHandler as BraintrustLogHandler
+    from .tracing.logger import Logger as Logger, init_logger as init_logger
+    from .tracing.span import NOOP_SPAN as NOOP_SPAN, Span as Span, SpanTypeAttribute as SpanTypeAttribute
+    from .tracing.threads import TracedThreadPoolExecutor as TracedThreadPoolExecutor
+    from .tracing.w3c import extract_trace_context as extract_trace_context
 
 _EXPORTS = {
+    ".framework": (
+        "BaseExperiment",
+        "Eval",
+        "EvalAsync",
+        "EvalCase",
+        "EvalHooks",
+        "EvalResult",
+        "EvalResultWithSummary",
+        "Evaluator",
+        "Reporter",
+        "Trace",
+    ),
+    ".score": ("Classification", "Score", "Scorer"),
+    ".tracing.w3c": ("extract_trace_context",),
+    ".tracing.threads": ("TracedThreadPoolExecutor",),
+    ".tracing.span": ("NOOP_SPAN", "Span", "SpanTypeAttribute"),
+    ".tracing.logger": ("Logger", "init_logger"),
+    ".tracing.log_handler": ("BraintrustLogHandler",),
+    ".tracing.decorator": ("traced",),
+    ".tracing.context": (
+        "current_experiment",
+        "current_logger",
+        "current_span",
+        "inject_trace_context",
+        "parent_context",
+        "permalink",
+        "start_span",
+        "update_span",
+    ),
+    ".tracing.attachments": (
+        "Attachment",
+        "BaseAttachment",
+        "ExternalAttachment",
+        "JSONAttachment",
+        "ReadonlyAttachment",
+    ),
+    ".experiments": (
+        "Experiment",
+        "GitMetadataSettings",
+        "ReadonlyExperiment",
+        "RepoInfo",
+        "init",
+        "init_experiment",
+        "log",
+        "summarize",
+    ),
+    ".datasets": ("Dataset", "init_dataset"),
+    "._ingest.results": ("BraintrustDeliveryError", "FlushResult"),
+    ".functions.chunks": (
+        "BraintrustConsoleChunk",
+        "BraintrustErrorChunk",
+        "BraintrustInvokeError",
+        "BraintrustJsonChunk",
+        "BraintrustProgressChunk",
+        "BraintrustStreamChunk",
+        "BraintrustTextChunk",
+    ),
+    ".functions.definitions": ("CodeFunction", "CodeParameters", "CodePrompt"),
+    ".functions.invocation": ("init_function", "invoke", "invoke_async"),
+    ".functions.projects": ("projects",),
+    ".functions.sandboxes": ("RegisteredSandboxFunction", "RegisterSandboxResult", "SandboxConfig", "register_sandbox"),
+    ".functions.stream": ("BraintrustStream",),
     ".prompts.load_info": ("LoadedResource", "LoadInfo"),
     ".prompts.loading": ("get_prompt_versions", "load_parameters", "load_prompt", "load_prompt_async"),
     ".prompts.parameters": ("RemoteEvalParameters",),

@@ -30,12 +30,12 @@ def use_login_arguments(args: argparse.Namespace) -> "Account":
     return get_state().account(api_key=args.api_key, app_url=args.app_url, org_name=args.org_name, make_default=True)
 
 
-def import_file(file: str | Path) -> ModuleType:
+def import_file(file: str | Path, shown_as: str | None = None) -> ModuleType:
     """Import a user's file. It can import from its own folder, its package and the working directory.
 
     Any failure, a call of `sys.exit` included, is a `CommandError` that names the line and has the cause chained.
     """
-    path = Path(file).resolve()
+    path, file = Path(file).resolve(), shown_as or file
     if not path.is_file():
         raise CommandError(f"{file} is not a file.")
     root, name = module_location(path)

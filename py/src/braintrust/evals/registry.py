@@ -1,5 +1,7 @@
 """Collecting the evals that a file declares, without running them."""
 
+import inspect
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -15,6 +17,21 @@ class Collected(list["Evaluator"]):
     def __init__(self) -> None:
         super().__init__()
         self.reporters: dict[str, ReporterDef] = {}
+        #: For each evaluator, the file whose import declared it. None if that happened on another thread.
+        self.files: dict[Evaluator, str | None] = {}
+        #: Every file that had a part in a declaration, helpers included.
+        self.files_involved: set[str] = set()
+
+    def add(self, evaluator: "Evaluator") -> None:
+        taken = {other.eval_name for other in self}
+        number = 1
+        while evaluator.eval_name in taken:
+            number += 1
+            evaluator.eval_name = f"{evaluator.name}_{number}"
+        self.append(evaluator)
+        stack = [frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())]
+        self.files[evaluator] = next((code.co_filename for code in stack if code.co_name == "<module>"), None)
+        self.files_involved.update(code.co_filename for code in stack)
 
 
 # Not a context variable: an eval that a file declares on another thread must be collected too.

@@ -1,0 +1,1 @@
+"""What `braintrust eval` does: finding evals, running them and judging the outcome."""

@@ -1,0 +1,90 @@
+"""`braintrust local`, and the backend behind `braintrust eval --local`."""
+
+import argparse
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from . import CommandError
+
+if TYPE_CHECKING:
+    from ..testing import LocalBraintrust
+
+_DEFAULT_PORT = 8321
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "It listens on 127.0.0.1 only, prints the settings that point a program at it, and runs until Ctrl-C."
+    )
+    parser.add_argument(
+        "--port", type=_port, default=_DEFAULT_PORT, metavar="N", help="0 picks a free one (default: %(default)s)"
+    )
+    add_db_argument(parser)
+    parser.add_argument("--api-key", metavar="KEY", help="the key to accept (default: a random one)")
+
+
+def add_db_argument(parser: "argparse._ActionsContainer", condition: str = "") -> None:
+    text = f"{condition}an SQLite file that keeps the data between runs (default: keep it in memory)"
+    parser.add_argument("--db", metavar="FILE", help=text)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"expected a number from 0 to 65535, got {text!r}")
+    return int(text)
+
+
+def run(args: argparse.Namespace) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), _serving(args.port, args.db, args.api_key) as backend:
+        print("".join(f"{name}={value}\n" for name, value in backend.env.items()), end="", flush=True)
+        print("Serving. Set these variables in your program's environment. Ctrl-C stops it.", file=sys.stderr)
+        while True:
+            time.sleep(3600)
+    return 0
+
+
+@contextmanager
+def _serving(port: int, db: str | None, api_key: str | None) -> Iterator["LocalBraintrust"]:
+    import sqlite3
+
+    from ..testing import LocalBraintrust
+
+    try:
+        backend = LocalBraintrust(port=port, db=db, api_key=api_key, record_requests=False).start()
+    except sqlite3.Error as error:
+        raise CommandError(f"Cannot use {db} as the database: {error}.") from error
+    except OSError as error:
+        raise CommandError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+    try:
+        yield backend
+    finally:
+        backend.stop()
+
+
+@contextmanager
+def local_login(db: str | None) -> Iterator[None]:
+    """Point this process, and those that it starts, at a backend of its own."""
+    from .._state import isolated, login
+    from ..api.auth import find_api_key
+
+    # A key that is set stays as it is, because scorers may use it for the AI proxy.
+    with _serving(0, db, find_api_key(None)) as backend, isolated():
+        saved = dict(os.environ)
+        for name in ("API_URL", "PROXY_URL", "APP_PUBLIC_URL", "ORG_NAME"):
+            os.environ.pop(f"BRAINTRUST_{name}", None)
+        direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
+        # No later process could send rows that were saved for this port.
+        os.environ.update(backend.env, BRAINTRUST_OUTBOX_DIR="off", no_proxy=direct)
+        try:
+            # Now, before an eval file can load settings that name the real service.
+            login()
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(saved)

@@ -1,0 +1,64 @@
+"""What an eval returns."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from .._serializable import Serializable
+from ..summaries import CaseCounts, ExperimentSummary, SummarySuccess
+from .cases import Expected, Input, Output
+from .scorers import mean_by_name
+
+
+@dataclass
+class EvalResult(Serializable, Generic[Input, Output, Expected]):
+    """One trial of one case. If its task raised, `error` is the exception and `exc_info` the traceback as text."""
+
+    input: Input
+    output: Output
+    scores: dict[str, float | None]
+    classifications: dict[str, list[dict[str, Any]]] | None = None
+    expected: Expected | None = None
+    metadata: dict[str, Any] | None = None
+    tags: list[str] | None = None
+    error: BaseException | None = None
+    exc_info: str | None = None
+    origin: Mapping[str, Any] | None = None
+    #: What each scorer or classifier that crashed raised. `metadata` has the tracebacks too, but may inherit
+    #: them from the data, as when an earlier experiment is replayed.
+    scorer_errors: dict[str, BaseException] = field(default_factory=dict, repr=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        data = super().as_dict()
+        del data["scorer_errors"]
+        return data
+
+
+@dataclass
+class EvalResultWithSummary(Serializable, Generic[Input, Output, Expected]):
+    """`results` are in the order of the data, then of the trials."""
+
+    summary: ExperimentSummary
+    results: list[EvalResult[Input, Output, Expected]]
+
+    def __repr__(self) -> str:
+        return f"EvalResultWithSummary(summary={self.summary!r}, results=[{len(self.results)} results])"
+
+
+def score_means(results: Sequence[EvalResult]) -> dict[str, float | None]:
+    return mean_by_name(pair for result in results for pair in result.scores.items())
+
+
+def local_comparison(results: Sequence[EvalResult]) -> SummarySuccess:
+    means = {name: mean for name, mean in score_means(results).items() if mean is not None}
+    scores = {name: {"score": mean, "improvements": 0, "regressions": 0} for name, mean in means.items()}
+    return SummarySuccess.from_dict({"scores": scores})
+
+
+def count_cases(results: Sequence[EvalResult]) -> CaseCounts:
+    return CaseCounts(
+        total=len(results),
+        crashed=sum(result.error is not None for result in results),
+        scorer_errors=dict(Counter(name for result in results for name in result.scorer_errors)),
+    )

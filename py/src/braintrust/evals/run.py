@@ -1,0 +1,235 @@
+"""One run of an eval, from reading its data to its summary."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from ..datasets import Dataset
+from ..experiments import ReadonlyExperiment
+from ..tracing.span import Span, current
+from .calls import is_async, resolved, task_caller
+from .cases import BaseExperiment, EvalCase, open_data, read_cases, rows_from_thread
+from .definition import Evaluator
+from .results import EvalResult, EvalResultWithSummary, count_cases
+from .scorers import Grader
+from .target import BaselineChooser, Target
+from .threads import Threads, cancel_all
+from .trial import Plan, Trial
+
+#: How many cases may be read and unfinished, unless `max_concurrency` says.
+_WINDOW = 1000
+_CANCEL_POLL_SECONDS = 0.05
+_LONGEST_READ_SECONDS = 0.005
+
+
+class Run:
+    """Make it inside the event loop. `results` holds the finished cases, also when `execute` raised.
+
+    Args:
+        workers: Threads for sync code, unless the eval has a `max_concurrency`.
+        show_url: Whether to say where the experiment is, as it starts.
+        keep: Selects the cases to run.
+        choose_baseline: Gives the id of the experiment to compare with, once the cases are done.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        *,
+        workers: int | None = None,
+        show_progress: bool = True,
+        show_url: bool = True,
+        keep: Callable[[EvalCase], bool] | None = None,
+        choose_baseline: BaselineChooser | None = None,
+    ) -> None:
+        self.evaluator = evaluator
+        self.target = Target(evaluator, choose_baseline)
+        self._graders: list[Grader] = []
+        self._workers = evaluator.max_concurrency or workers or os.cpu_count() or 1
+        self._threads = Threads(self._workers)
+        # Requests have a thread of their own, so that they never queue behind users' tasks.
+        self._requests = Threads(1)
+        self._show_progress = show_progress
+        self._show_url = show_url
+        self._keep = keep
+        self._bar: Any = None
+        self._stopping = threading.Event()
+        self._failure: BaseException | None = None
+        self._running: set[asyncio.Task[None]] = set()
+        self._results: list[EvalResult | None] = []
+        self._dataset: Dataset | None = None
+
+    @property
+    def results(self) -> list[EvalResult]:
+        return [result for result in self._results if result is not None]
+
+    @property
+    def silent_scorers(self) -> list[str]:
+        """The scorers that gave no score at all, not even None."""
+        return [grader.name for grader in self._graders if not grader.is_classifier and not grader.has_answered]
+
+    async def execute(self) -> EvalResultWithSummary:
+        try:
+            await self._supervise(asyncio.create_task(self._run_cases()))
+            results = self.results
+            summary = await self._requests.call(self.target.summarize, results)
+        finally:
+            self._threads.close()
+            self._requests.close()
+            if self._bar is not None:
+                self._bar.close()
+        return EvalResultWithSummary(replace(summary, cases=count_cases(results)), results)
+
+    async def _supervise(self, work: "asyncio.Task[None]") -> None:
+        """Wait for the work, and stop it at the timeout, at `cancel_event` and at a failure outside the cases."""
+        timeout = self.evaluator.timeout
+        deadline = monotonic() + (timeout or float("inf"))
+        try:
+            while not work.done():
+                await asyncio.wait([work], timeout=min(_CANCEL_POLL_SECONDS, deadline - monotonic()))
+                if isinstance(self._failure, SystemExit):
+                    # Passed on as it is, `sys.exit(0)` would end the program as a success.
+                    raise RuntimeError(f"sys.exit({self._failure.code!r}) was called in the eval") from self._failure
+                if self._failure is not None:
+                    raise self._failure
+                if self._is_cancelled():
+                    raise asyncio.CancelledError("The eval's cancel_event was set")
+                if monotonic() >= deadline:
+                    raise asyncio.TimeoutError(f"The eval did not finish within its timeout of {timeout:g} s")
+        except BaseException:
+            self._stopping.set()
+            await cancel_all({work, *self._running})
+            raise
+
+    def _is_cancelled(self) -> bool:
+        event = self.evaluator.cancel_event
+        if event is not None and event.is_set():
+            self._stopping.set()
+        return self._stopping.is_set()
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._stopping.is_set():
+            self._failure = error
+            self._stopping.set()
+
+    async def _run_cases(self) -> None:
+        evaluator = self.evaluator
+        if evaluator.no_send_logs:
+            # A span that logs nothing, so that a traced task does not fall back on the program's logger.
+            current.set(Span())
+        try:
+            self._graders = [
+                *(Grader(each, index, is_classifier=False) for index, each in enumerate(evaluator.scores or ())),
+                *(Grader(each, index, is_classifier=True) for index, each in enumerate(evaluator.classifiers or ())),
+            ]
+            data = await open_data(evaluator.data)
+            try:
+                async with aclosing(await self._cases_in(data)) as cases:
+                    await self._start_trials(cases, len(data) if isinstance(data, list | tuple) else None)
+            except Exception:
+                # The cases that were read before the data failed are under way, and may have been paid for.
+                await asyncio.gather(*self._running)
+                raise
+            await asyncio.gather(*self._running)
+        except BaseException as error:
+            self._fail(error)
+
+    async def _cases_in(self, data: Any) -> AsyncGenerator[EvalCase, None]:
+        if isinstance(data, BaseExperiment):
+            data = await self._requests.call(self.target.open_earlier, data.name)
+        if isinstance(data, ReadonlyExperiment):
+            data = rows_from_thread(await self._requests.call(data.as_dataset), self._requests)
+        elif isinstance(data, Dataset):
+            self._dataset = data
+            data = rows_from_thread(data, self._requests)
+        return read_cases(data)
+
+    async def _start_trials(self, cases: AsyncGenerator[EvalCase, None], count: int | None) -> None:
+        evaluator = self.evaluator
+        # When all code is sync the threads set the concurrency, and reading ahead keeps them busy.
+        is_sync = not is_async(evaluator.task) and not any(grader.is_async for grader in self._graders)
+        room = asyncio.Semaphore(self._workers + _WINDOW if is_sync else evaluator.max_concurrency or _WINDOW)
+        plan, read, last_pause = None, 0, monotonic()
+        async for case in cases:
+            read += 1
+            if monotonic() - last_pause > _LONGEST_READ_SECONDS:
+                await asyncio.sleep(0)  # Lets the trials start while a slow generator is being read.
+                last_pause = monotonic()
+            if self._keep is not None and not self._keep(case):
+                continue
+            # Not before the first case: an empty experiment would become the baseline of the next.
+            plan = plan or await self._begin(count * evaluator.trial_count if count and not self._keep else None)
+            origin = self._origin_of(case)
+            for index in range(case.trial_count or evaluator.trial_count):
+                await room.acquire()
+                if self._is_cancelled():
+                    return
+                task = asyncio.create_task(self._run_trial(Trial(plan, case, index, origin), len(self._results), room))
+                self._results.append(None)
+                self._running.add(task)
+                task.add_done_callback(self._running.discard)
+        if plan is None:
+            raise ValueError(await self._requests.call(self._why_no_cases, read))
+        if self._bar is not None:
+            self._bar.total = len(self._results)
+
+    async def _run_trial(self, trial: Trial, position: int, room: asyncio.Semaphore) -> None:
+        try:
+            result = self._results[position] = await trial.run()
+            if result is not None and self._bar is not None:
+                self._bar.update()
+        except BaseException as error:
+            self._fail(error)
+        finally:
+            room.release()
+
+    async def _begin(self, expected_total: int | None) -> Plan:
+        evaluator, parameters = self.evaluator, None
+        if evaluator.parameters is not None:
+            from ..prompts.declared import resolve_parameters
+
+            parameters = resolve_parameters(evaluator.parameters)
+        summary = await self._requests.call(self.target.open, self._dataset)
+        if summary.experiment_url and self._show_url:
+            print(f"Experiment {summary.experiment_name} is running at {summary.experiment_url}", file=sys.stderr)
+        if evaluator.on_start is not None:
+            await resolved(evaluator.on_start(summary))
+        if self._show_progress and sys.stderr is not None and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc=evaluator.eval_name, total=expected_total, unit="case")
+        return Plan(
+            evaluator=evaluator,
+            call_task=task_caller(evaluator.task),
+            task_is_async=is_async(evaluator.task),
+            graders=self._graders,
+            sync_graders=[grader for grader in self._graders if not grader.is_async],
+            async_graders=[grader for grader in self._graders if grader.is_async],
+            parameters=parameters,
+            target=self.target,
+            threads=self._threads,
+            stopping=self._stopping,
+            is_cancelled=self._is_cancelled,
+        )
+
+    def _origin_of(self, case: EvalCase) -> Any:
+        if self._dataset is None or not case.id or not case._xact_id:
+            return case.origin
+        row = {"object_type": "dataset", "object_id": self._dataset.id, "id": case.id, "_xact_id": case._xact_id}
+        return {**row, "created": case.created} if case.created else row
+
+    def _why_no_cases(self, read: int) -> str:
+        if read:
+            return f"The eval has no cases: the filter matches none of its {read}."
+        if self._dataset is not None:
+            return (
+                f"The eval has no cases: dataset '{self._dataset.name}' gave no rows. "
+                "Check its name and project, because init_dataset() creates a dataset that does not exist."
+            )
+        return "The eval has no cases: its data is empty, or is an iterator that has been used up."

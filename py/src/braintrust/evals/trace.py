@@ -1,0 +1,116 @@
+"""The `trace` argument of a scorer."""
+
+import asyncio
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .._serializable import Serializable
+
+if TYPE_CHECKING:
+    from ..experiments import Experiment
+    from .definition import Evaluator
+
+_FILTERS = ("span_type", "name", "has_error", "metadata", "duration")
+
+
+@dataclass
+class SpanData(Serializable):
+    input: Any = None
+    output: Any = None
+    metadata: dict[str, Any] | None = None
+    expected: Any = None
+    error: Any = None
+    scores: dict[str, float | None] | None = None
+    metrics: dict[str, float] | None = None
+    span_id: str | None = None
+    span_parents: list[str] | None = None
+    span_attributes: dict[str, Any] | None = None
+    tags: list[str] | None = None
+
+
+class Trace(dict[str, Any]):
+    """The spans of the case being scored. As a dict it is a reference to them, which a hosted scorer can be sent."""
+
+    def __init__(self, experiment: "Experiment", root_span_id: str, evaluator: "Evaluator") -> None:
+        self["trace_ref"] = {"object_type": "experiment", "object_id": experiment.id, "root_span_id": root_span_id}
+        self._experiment = experiment
+        self._evaluator = evaluator
+        self._rows: list[dict[str, Any]] | None = None
+        self._reading = threading.Lock()
+
+    def get_configuration(self) -> dict[str, str]:
+        return dict(self["trace_ref"])
+
+    async def get_spans(
+        self,
+        span_type: Sequence[str] | None = None,
+        *,
+        filters: Mapping[str, Any] | None = None,
+        include_scorers: bool = False,
+    ) -> list[SpanData]:
+        """The spans in the order in which they started. A span must match every filter.
+
+        Filters: `span_type` and `name` (lists), `has_error`, `metadata` (values that it must contain) and
+        `duration` (`min` and `max`, in seconds).
+        """
+        wanted = dict(filters or {})
+        if unknown := [name for name in wanted if name not in _FILTERS]:
+            raise ValueError(f"Unknown span filters {unknown}. There are: {', '.join(_FILTERS)}")
+        spans = map(SpanData.from_dict, await asyncio.to_thread(self._read, fresh=include_scorers))
+        return [
+            span
+            for span in spans
+            if (include_scorers or (span.span_attributes or {}).get("purpose") != "scorer")
+            and _matches(span, wanted)
+            and _matches(span, {"span_type": span_type})
+        ]
+
+    async def get_thread(self, options: Mapping[str, Any] | None = None) -> list[Any]:
+        """The trace as a conversation, made by the project's preprocessor or by `options["preprocessor"]`."""
+        from ..functions import invoke
+
+        await asyncio.to_thread(self._experiment.flush)
+        thread = await asyncio.to_thread(
+            invoke,
+            global_function=(options or {}).get("preprocessor") or "project_default",
+            function_type="preprocessor",
+            mode="json",
+            input=dict(self),
+        )
+        if not isinstance(thread, list | None):
+            raise ValueError(f"The preprocessor must return a list of messages, got {thread!r:.200}")
+        return thread or []
+
+    def _read(self, fresh: bool) -> list[dict[str, Any]]:
+        with self._reading:
+            if fresh or self._rows is None or not self._evaluator.enable_cache:
+                column = {"op": "ident", "name": ["root_span_id"]}
+                root = {"op": "literal", "value": self["trace_ref"]["root_span_id"]}
+                rows = self._experiment.query_spans({"op": "eq", "left": column, "right": root})
+                self._rows = sorted(rows, key=lambda row: (row.get("metrics") or {}).get("start") or 0)
+            return self._rows
+
+
+def _matches(span: SpanData, filters: Mapping[str, Any]) -> bool:
+    attributes, metrics = span.span_attributes or {}, span.metrics or {}
+    for name, attribute in (("span_type", "type"), ("name", "name")):
+        allowed = filters.get(name)
+        if allowed and attributes.get(attribute) not in ([allowed] if isinstance(allowed, str) else allowed):
+            return False
+    if filters.get("has_error") not in (None, span.error is not None):
+        return False
+    if limits := filters.get("duration"):
+        # An open span has no duration, and NaN is within no limits.
+        duration = metrics.get("end", math.nan) - metrics.get("start", math.nan)
+        if not limits.get("min", 0) <= duration <= limits.get("max", math.inf):
+            return False
+    return _contains(span.metadata or {}, filters.get("metadata") or {})
+
+
+def _contains(value: Any, wanted: Any) -> bool:
+    if not isinstance(wanted, Mapping):
+        return bool(value == wanted)
+    return isinstance(value, Mapping) and all(_contains(value.get(key), item) for key, item in wanted.items())

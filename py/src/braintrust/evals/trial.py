@@ -1,0 +1,228 @@
+"""One trial of one case: its task, its scorers and its spans."""
+
+import asyncio
+import inspect
+import threading
+import traceback
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..score import checked_score
+from ..tracing.events import checked
+from ..tracing.span import NOOP_SPAN, Span
+from .cases import EvalCase
+from .definition import Evaluator
+from .hooks import EvalHooks
+from .results import EvalResult
+from .scorers import Grader, by_name, grouped
+from .target import Target
+from .threads import Threads
+from .trace import Trace
+
+
+@dataclass
+class Plan:
+    """What all trials of a run share."""
+
+    evaluator: Evaluator
+    call_task: Callable[[Any, EvalHooks], Any]
+    task_is_async: bool
+    graders: list[Grader]
+    sync_graders: list[Grader]
+    async_graders: list[Grader]
+    parameters: dict[str, Any] | None
+    target: Target
+    threads: Threads
+    stopping: threading.Event
+    is_cancelled: Callable[[], bool]
+
+
+class Trial:
+    def __init__(self, plan: Plan, case: EvalCase, index: int, origin: Mapping[str, Any] | None) -> None:
+        self._plan = plan
+        self._case = case
+        self._index = index
+        self._root: Span = NOOP_SPAN
+        self._result: EvalResult = EvalResult(case.input, None, {}, expected=case.expected, origin=origin)
+        self._arguments: dict[str, Any] = {}
+        self._trace: Trace | None = None
+        self._found: dict[Grader, list[tuple[str, Any]]] = {}
+        self._failed: dict[Grader, BaseException] = {}
+        self._is_finished = False
+
+    async def run(self) -> EvalResult | None:
+        """The result, or None if the eval was stopped first. All sync steps share one trip to a thread."""
+        plan = self._plan
+        try:
+            if plan.task_is_async:
+                await self._run_task()
+            else:
+                await plan.threads.run(self._run_sync_steps)
+            if plan.task_is_async or plan.async_graders:
+                await self._grade_concurrently()
+                await self._finish()
+        except asyncio.CancelledError:
+            if not plan.stopping.is_set():
+                raise
+            if not self._is_finished:
+                self._root.log(metadata={"cancelled": True})
+                self._root.end()
+        return self._result if self._is_finished else None
+
+    async def _run_sync_steps(self) -> None:
+        await self._run_task()
+        await self._grade_sync()
+        if not self._plan.async_graders:
+            await self._finish()
+
+    async def _grade_sync(self) -> None:
+        for grader in self._plan.sync_graders:
+            await self._grade(grader)
+
+    async def _grade_concurrently(self) -> None:
+        plan = self._plan
+        steps: list[Any] = [self._grade(grader) for grader in plan.async_graders]
+        if plan.task_is_async and plan.sync_graders:
+            steps.append(plan.threads.run(self._grade_sync))
+        await (steps[0] if len(steps) == 1 else asyncio.gather(*steps))
+
+    def _check_stopping(self) -> None:
+        if self._plan.is_cancelled():
+            raise asyncio.CancelledError
+
+    def _reraise_interruption(self, error: BaseException) -> None:
+        """Anything else is a crash of the one case, even `sys.exit()` or a cancellation of the user's own."""
+        if isinstance(error, KeyboardInterrupt | GeneratorExit):
+            raise error
+        self._check_stopping()
+
+    async def _run_task(self) -> None:
+        self._check_stopping()
+        plan, case, result = self._plan, self._case, self._result
+        try:
+            self._root = root = plan.target.start_root(
+                name="eval", type="eval", input=case.input, expected=case.expected, **self._identity()
+            )
+            given = checked({"metadata": case.metadata, "tags": case.tags})
+            metadata, tags = dict(given.get("metadata", ())), given.get("tags", [])
+            with root.start_span(name="task", type="task", input=case.input) as span:
+                hooks = EvalHooks(
+                    metadata, tags, case.expected, span, self._index, plan.parameters, plan.stopping, self._report
+                )
+                try:
+                    output = plan.call_task(case.input, hooks)
+                    if inspect.isawaitable(output):
+                        output = await plan.threads.result_of(output)
+                finally:
+                    result.metadata, result.tags = hooks.metadata, hooks.tags or None
+                # A task that saw `cancel_event` may have returned half an answer.
+                self._check_stopping()
+                result.output = output
+                span.log(output=output)
+            root.log(output=output, metadata=result.metadata, tags=result.tags)
+        except BaseException as error:
+            self._reraise_interruption(error)
+            self._crash(error)
+            return
+        self._arguments = {
+            "input": case.input,
+            "expected": case.expected,
+            "metadata": result.metadata,
+            "output": output,
+            "id": case.id,
+            "tags": result.tags,
+        }
+        if plan.target.experiment is not None:
+            self._trace = Trace(plan.target.experiment, root.root_span_id, plan.evaluator)
+
+    def _identity(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"origin": self._result.origin} if self._result.origin else {}
+        if upsert_id := self._case.upsert_id:
+            later_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{upsert_id}:{self._index}"))
+            fields["id"] = later_id if self._index else upsert_id
+        return fields
+
+    def _report(self, event: Mapping[str, Any]) -> None:
+        evaluator = self._plan.evaluator
+        if evaluator.stream is not None:
+            evaluator.stream({"id": self._root.id, "name": evaluator.eval_name, "object_type": "task", **event})
+
+    def _crash(self, error: BaseException) -> None:
+        result = self._result
+        result.error, result.exc_info = error, _formatted(error)
+        if self._root is NOOP_SPAN:
+            # The case's own fields were refused. Without a row the experiment would look complete.
+            self._root = self._plan.target.start_root(name="eval", type="eval")
+        self._root.log(error=result.exc_info)
+        with suppress(ValueError):  # They may be what crashed the case, and that error is logged.
+            self._root.log(metadata=result.metadata, tags=result.tags)
+
+    async def _grade(self, grader: Grader) -> None:
+        if self._result.error is not None:
+            return
+        self._check_stopping()
+        try:
+            with self._root.start_span(
+                name=grader.name,
+                type=grader.span_type,
+                span_attributes={"purpose": "scorer"},
+                # So that what a scorer calls, such as a judging model, does not count as the task's cost.
+                propagated_event={"span_attributes": {"purpose": "scorer"}},
+                input=self._arguments,
+            ) as span:
+                returned = grader.call({**self._arguments, "trace": self._trace})
+                if inspect.isawaitable(returned):
+                    returned = await self._plan.threads.result_of(returned)
+                fields, found = grader.read(grader.name, returned)
+                span.log(**fields)
+            self._found[grader] = found
+            if found:
+                grader.has_answered = True
+        except BaseException as error:
+            self._reraise_interruption(error)
+            self._failed[grader] = error
+
+    async def _finish(self) -> None:
+        self._check_stopping()
+        result, graders = self._result, self._plan.graders
+        scores: list[tuple[str, Any]] = []
+        classifications: list[tuple[str, Any]] = []
+        for grader in graders:
+            (classifications if grader.is_classifier else scores).extend(self._found.get(grader, ()))
+        result.scores = by_name(scores)
+        if classifications:
+            result.classifications = grouped(classifications)
+            self._root.log(classifications=result.classifications)
+        if self._failed:
+            self._record_failed_graders()
+        if self._failed or result.error is not None:
+            await self._fill_in([each.name for each in graders if not each.is_classifier and each not in self._found])
+        self._root.end()
+        self._is_finished = True
+
+    def _record_failed_graders(self) -> None:
+        tracebacks: dict[str, dict[str, str]] = {}
+        for grader, error in self._failed.items():
+            self._result.scorer_errors[grader.name] = error
+            tracebacks.setdefault(grader.errors_key, {})[grader.name] = _formatted(error)
+        self._result.metadata = {**checked({"metadata": self._result.metadata}).get("metadata", {}), **tracebacks}
+        self._root.log(metadata=tracebacks)
+
+    async def _fill_in(self, unscored: list[str]) -> None:
+        handler = self._plan.evaluator.error_score_handler
+        if handler is None or not unscored:
+            return
+        given = handler(self._root, self._case, unscored)
+        if inspect.isawaitable(given):
+            given = await self._plan.threads.result_of(given)
+        filled = {name: checked_score(name, score) for name, score in (given or {}).items()}
+        self._result.scores = {**filled, **self._result.scores}
+        # A handler may return scores without logging them, and the service's summary must count them too.
+        self._root.log(scores=filled or None)
+
+
+def _formatted(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error))

@@ -1,0 +1,25 @@
+"""Evals: declaring them, what they return, and reporting on them."""
+
+from .evals.cases import BaseExperiment, EvalCase
+from .evals.definition import Evaluator, default_error_score_handler
+from .evals.entry import Eval, EvalAsync
+from .evals.hooks import EvalHooks
+from .evals.reporters import Reporter, ReporterDef
+from .evals.results import EvalResult, EvalResultWithSummary
+from .evals.trace import SpanData, Trace
+
+__all__ = [
+    "BaseExperiment",
+    "Eval",
+    "EvalAsync",
+    "EvalCase",
+    "EvalHooks",
+    "EvalResult",
+    "EvalResultWithSummary",
+    "Evaluator",
+    "Reporter",
+    "ReporterDef",
+    "SpanData",
+    "Trace",
+    "default_error_score_handler",
+]
