@@ -27,12 +27,44 @@ def test_no_thread_is_left():
 """
 
 
+def run_pytest(folder, source, settings):
+    (folder / "test_app.py").write_text(source)
+    command, env = [sys.executable, "-m", "pytest", "-q"], {**os.environ, **settings}
+    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
 def test_the_fixture_isolates_a_users_tests(tmp_path):
-    (tmp_path / "test_app.py").write_text(USER_TESTS)
     dead, outbox = "http://127.0.0.1:1", tmp_path / "real-outbox"
     settings = {"BRAINTRUST_API_URL": dead, "BRAINTRUST_ORG_NAME": "real", "BRAINTRUST_OUTBOX_DIR": str(outbox)}
-    command = [sys.executable, "-m", "pytest", "-q"]
-    env = {**os.environ, **settings, "HTTP_PROXY": dead}
-    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert "4 passed" in result.stdout, result.stdout + result.stderr
+    assert "4 passed" in run_pytest(tmp_path, USER_TESTS, {**settings, "HTTP_PROXY": dead})
     assert not outbox.exists()
+
+
+IMPORT_TIME_TESTS = """
+import braintrust
+import pytest
+
+braintrust.set_masking_function(lambda value: "masked" if value == "secret" else value)
+audit = braintrust.init_logger("audit", set_current=False)
+braintrust.init_logger("app")
+
+
+@braintrust.traced
+def reveal():
+    return "secret"
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_rows_stay_local(braintrust_local, number):
+    reveal()
+    audit.log(input=number)
+    assert [row["output"] for row in braintrust_local.rows(project="app")] == ["masked"]
+    assert [row["input"] for row in braintrust_local.rows(project="audit")] == [number]
+"""
+
+
+def test_loggers_made_at_import_do_not_reach_the_developers_account(tmp_path, local):
+    assert "2 passed" in run_pytest(tmp_path, IMPORT_TIME_TESTS, local.env)
+    assert local.requests() == []

@@ -1,6 +1,7 @@
-"""The `braintrust_local` fixture. pytest loads this module in every run, so it imports nothing of the SDK."""
+"""The `braintrust_local` fixture. pytest loads this module in every run, so the SDK is imported on first use."""
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -8,14 +9,23 @@ import pytest
 
 if TYPE_CHECKING:
     from ._backend import LocalBraintrust
+    from ._early import EarlySetup
 
 # Settings that would send a test's rows elsewhere, or let it see the developer's outbox or caches.
 _CLEARED = ("_URL", "_DIR", "_ORG_NAME", "_PARENT", "_PROJECT", "_PROJECT_ID")
+_EARLY: "pytest.StashKey[EarlySetup]" = pytest.StashKey()
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if "braintrust._state" in sys.modules:
+        from ._early import EarlySetup
+
+        session.stash[_EARLY] = EarlySetup()
 
 
 @pytest.fixture
 def braintrust_local(
-    monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory
+    request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["LocalBraintrust"]:
     """An empty local Braintrust backend that the SDK is pointed at, with fresh SDK state and a temporary home."""
     from braintrust import _state
@@ -33,6 +43,8 @@ def braintrust_local(
         for name, value in {**backend.env, "HOME": home, "USERPROFILE": home}.items():
             monkeypatch.setenv(name, value)
         backend.before_read = _state.flush
-        with _state.isolated():
+        with _state.isolated() as state:
+            if early := request.session.stash.get(_EARLY, None):
+                early.carry_into(state, monkeypatch)
             yield backend
             backend.clear_faults()  # Or stopping the writer would wait out a scripted outage.
