@@ -28,8 +28,8 @@ class BraintrustState:
         self.current_experiment: Any = None
         self.current_logger: Any = None
         self.masking_function: Callable[[Any], Any] | None = None
-        #: Where rows go for each exported parent that has been seen.
-        self.destinations: dict[tuple[Any, ...], Any] = {}
+        #: Where spans go for each exported parent that has been seen.
+        self.sinks: dict[tuple[Any, ...], Any] = {}
         self._default: Account | None = None
 
     def account(
@@ -39,11 +39,17 @@ class BraintrustState:
         app_url: str | None = None,
         org_name: str | None = None,
         make_default: bool = False,
+        force_login: bool = False,
     ) -> Account:
         """The account for these settings. What is not given comes from the default account, then the environment.
 
-        It makes no request. With `make_default`, it becomes the default if there is none yet.
+        It makes no request. With `make_default`, it becomes the default if there is none yet. With
+        `force_login`, the environment's key is read again, and the account becomes the default and logs in anew.
         """
+        if force_login:
+            account = self._default = self.account(api_key=find_api_key(api_key), app_url=app_url, org_name=org_name)
+            account.forget_login(None)
+            return account
         default = self._default
         is_implicit = api_key is None and app_url is None and org_name is None
         if is_implicit and default is not None and default.credential.api_key is not None:
@@ -70,14 +76,14 @@ class BraintrustState:
         config: ClientConfig | None = None,
     ) -> None:
         previous = self._default
-        if force_login and api_key is None:
-            api_key = find_api_key(None)
-        account = self.account(api_key=api_key, app_url=app_url, org_name=org_name, make_default=True)
+        account = self.account(
+            api_key=api_key, app_url=app_url, org_name=org_name, make_default=True, force_login=force_login
+        )
         if not force_login and previous is not None and previous.is_logged_in and account is not previous:
             raise ValueError(
                 "Already logged in with another key, URL or organization. Pass force_login=True to switch."
             )
-        if force_login or (config is not None and config is not account.config):
+        if config is not None and config is not account.config:
             account.forget_login(config)
         try:
             _ = account.org
@@ -136,7 +142,7 @@ def flush(timeout: float | None = None) -> "FlushResult":
     It waits while progress is made, gives up after 60 s without any or at `timeout`, and returns the counts.
     It raises only if `BRAINTRUST_SYNC_FLUSH` is set.
     """
-    from ._ingest.results import flush_all
+    from ._ingest.writer import flush_all
 
     default = _state.account()
     return flush_all(

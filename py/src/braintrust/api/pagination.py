@@ -118,12 +118,12 @@ def paginate(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Pager[
     if kwargs.get("ending_before") is not None:
         raise ValueError("paginate only moves forward, with starting_after, so ending_before cannot be given")
 
-    def read_fetch(cursor: str | None) -> Page:
-        response = method(*args, **{**kwargs, "body": {**body, "cursor": cursor} if cursor else body})
-        events = _items(response, "events", name)
-        following = response.get("cursor") or None
-        lost = f"{name} returned events but no cursor, so more may exist" if events and not following else None
-        return Page(events, following, lost)
+    if style == "cursor":
+
+        def fetch(cursor: str | None) -> Any:
+            return method(*args, **{**kwargs, "body": {**body, "cursor": cursor} if cursor else body})
+
+        return paginate_events(fetch, body.get("cursor"), name)
 
     def read_list(cursor: str | None) -> Page:
         # A short page is not the end: the server may cap the limit.
@@ -135,8 +135,20 @@ def paginate(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Pager[
         unlimited = {key: value for key, value in kwargs.items() if key != "limit"}
         return Page(_items(method(*args, **unlimited), "objects", name), None)
 
-    read = {"cursor": read_fetch, "starting_after": read_list, "whole": read_whole}[style]
-    return Pager(read, body.get("cursor") or kwargs.get("starting_after"), _first_of_each_id(name))
+    return Pager(read_whole if style == "whole" else read_list, kwargs.get("starting_after"), _first_of_each_id(name))
+
+
+def paginate_events(fetch: Callable[[str | None], Any], cursor: str | None, name: str) -> Pager[Any]:
+    """The events of the pages that `fetch` gives for each cursor. `name` is the method's, for errors."""
+
+    def read(at: str | None) -> Page:
+        response = fetch(at)
+        events = _items(response, "events", name)
+        following = response.get("cursor") or None
+        lost = f"{name} returned events but no cursor, so more may exist" if events and not following else None
+        return Page(events, following, lost)
+
+    return Pager(read, cursor, _first_of_each_id(name))
 
 
 def _is_get_fetch(name: str) -> bool:

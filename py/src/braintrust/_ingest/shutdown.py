@@ -1,0 +1,139 @@
+"""Delivers or saves what is left when the process ends: normally, as a `multiprocessing` worker, or by SIGTERM."""
+
+import atexit
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from braintrust import _env
+
+from .results import FlushResult
+
+if TYPE_CHECKING:
+    from .writer import Writer
+
+LONGEST_EXIT = 25.0
+EXIT_PATIENCE = 5.0
+
+_writers: "list[Writer]" = []
+_hooked_pid = 0
+_over_in_pid = 0
+
+
+def watch(writer: "Writer") -> None:
+    """Called again in each process that logs, since a child has hooks of its own."""
+    global _hooked_pid
+    if writer not in _writers:
+        _writers.append(writer)
+    # A program's own handler is left alone. Only the main thread may set one.
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        with contextlib.suppress(ValueError):
+            signal.signal(signal.SIGTERM, _on_sigterm)
+    multiprocessing = sys.modules.get("multiprocessing")
+    if _hooked_pid != os.getpid() and multiprocessing is not None and multiprocessing.parent_process() is not None:
+        from multiprocessing.util import Finalize
+
+        # A worker leaves through `os._exit`, which skips `atexit`.
+        Finalize(None, _finish, exitpriority=0)
+        _hooked_pid = os.getpid()
+
+
+def forget(writer: "Writer") -> None:
+    if writer in _writers:
+        _writers.remove(writer)
+
+
+def wait_for_all(writers: "Sequence[Writer]", deadline: float, patience: float | None = None) -> list[FlushResult]:
+    """All send at once, so the waits overlap."""
+    with contextlib.ExitStack() as stack:
+        waits = [(writer, stack.enter_context(writer.waiting())) for writer in writers]
+        for writer, wait in waits:
+            writer.wait_for(wait, bool, deadline, patience)
+        return [writer.result(wait, bool) for writer, wait in waits]
+
+
+def is_over() -> bool:
+    return _over_in_pid == os.getpid()
+
+
+def finish_late(writer: "Writer") -> None:
+    """For a row that is logged after the exit hook has run, such as by a later hook."""
+    if not threading.current_thread().daemon and not writer.flush(timeout=0).error:
+        wait_for_all([writer], time.monotonic() + EXIT_PATIENCE)
+    writer.save()
+
+
+def _finish() -> None:
+    global _over_in_pid
+    writers = [writer for writer in _writers if writer.has_work]
+    results: list[FlushResult] = []
+    try:
+        if not _env.flag("DISABLE_ATEXIT_FLUSH"):
+            results = wait_for_all(writers, time.monotonic() + LONGEST_EXIT, EXIT_PATIENCE)
+    finally:
+        _over_in_pid = os.getpid()
+        for writer in _writers:
+            if writer.has_work:
+                writer.save()
+                _report(writer, dict(zip(writers, results, strict=False)).get(writer))
+            if not writer.has_work:
+                writer.backlog.release()
+
+
+def _report(writer: "Writer", result: FlushResult | None) -> None:
+    backlog = writer.backlog
+    batches = list(backlog.unfinished.values())
+    outbox = backlog.outbox()
+    lines = []
+    if outbox and any(batch.path for batch in batches):
+        rows = sum(batch.rows for batch in batches if batch.path)
+        lines.append(
+            f"braintrust: {rows} undelivered rows are saved in {outbox.scope}. The next process with this API key "
+            "sends them, and so does `braintrust outbox send`."
+        )
+    if unsaved := [batch for batch in batches if not batch.path]:
+        rows = sum(batch.rows for batch in unsaved)
+        lines.append(f"braintrust: {rows} undelivered rows are LOST: they could not be saved ({backlog.disk_error}).")
+    if lines and result and result.error:
+        lines.append(f"braintrust: delivery failed: {result.error}")
+    # Not through `logging`, whose handlers may be closed by now, or may log back to us.
+    with contextlib.suppress(OSError, ValueError, RuntimeError, AttributeError):
+        sys.stderr.write("".join(line + "\n" for line in lines))
+        sys.stderr.flush()
+
+
+def _on_sigterm(number: int, frame: object) -> None:
+    """Finish as at exit, then die of the signal, as the process would have without this handler."""
+    if signal.getsignal(number) is not _on_sigterm:
+        # The program's own handler has chained to this one, and decides whether the process ends.
+        return
+    signal.signal(number, signal.SIG_DFL)
+    saved = threading.Event()
+
+    def finish_and_die() -> None:
+        try:
+            for writer in _writers:
+                if writer.has_work:
+                    writer.save()
+            saved.set()
+            _finish()
+        finally:
+            os.kill(os.getpid(), number)
+
+    # On another thread, because the interrupted code may hold the writer's lock. If so, it has to run on a little.
+    thread = threading.Thread(target=finish_and_die, name="braintrust-sigterm")
+    try:
+        thread.start()
+    except RuntimeError:
+        finish_and_die()
+    else:
+        if saved.wait(1):
+            thread.join()
+
+
+atexit.register(_finish)

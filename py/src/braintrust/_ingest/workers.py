@@ -1,0 +1,193 @@
+"""The threads that deliver, and the only retry loop of delivery."""
+
+import heapq
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from braintrust.api._retry import backoff, system_draw
+from braintrust.api.errors import BraintrustHTTPError, BraintrustJSONDecodeError
+from braintrust.api.options import delivery_options
+
+from .results import Warnings
+
+if TYPE_CHECKING:
+    from braintrust._account import Account
+
+THREADS_PER_GROUP = 6
+FIRST_BACKOFF = 0.25
+#: Short enough that the wait at exit still sees an attempt.
+LONGEST_BACKOFF = 4.0
+BLOCKED_BACKOFF = 30.0
+# These are about the key or the URL, not about what was sent.
+_NOT_A_REFUSAL = (401, 404, 405, 407)
+
+
+class Task:
+    """One step of delivery. `run` is called again, after a wait, for as long as it raises."""
+
+    #: The oldest batch that it serves.
+    number: int
+    failures = 0
+    #: Uploads go to other servers than rows, so an outage of one group does not slow the other.
+    group = "rows"
+    uses_network = True
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the server has turned down what was sent, for good."""
+    if not isinstance(error, BraintrustHTTPError) or error.transient:
+        return False
+    return 400 <= error.status_code < 500 and error.status_code not in _NOT_A_REFUSAL
+
+
+def is_outage(error: BaseException) -> bool:
+    if isinstance(error, BraintrustHTTPError) and error.status_code >= 500:
+        return True
+    return getattr(error, "transient", False) or isinstance(error, BraintrustJSONDecodeError | TimeoutError)
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.queue: list[tuple[float, int, Task]] = []
+        self.running = 0
+        self.failures = 0
+        self.failed_at = 0.0
+        self.paused_until = 0.0
+        #: Waiting will not help: the key, the URL or a certificate is wrong.
+        self.is_blocked = False
+        self.error: BaseException | None = None
+
+
+class Workers:
+    """`may_send` and `on_progress` are called with `lock` held."""
+
+    def __init__(
+        self,
+        account: "Account",
+        lock: threading.Condition,
+        warnings: Warnings,
+        may_send: Callable[[], bool],
+        on_progress: Callable[[int], None],
+    ) -> None:
+        self._account = account
+        self._lock = lock
+        self._warnings = warnings
+        self._may_send = may_send
+        self._on_progress = on_progress
+        self._groups = {"rows": _Group(), "uploads": _Group()}
+        self._order = itertools.count()
+        self._rate_limited_until = 0.0
+        self.threads: list[threading.Thread] = []
+        self._is_stopped = False
+
+    @property
+    def error(self) -> BaseException | None:
+        """Why work is failing, unless it has succeeded since."""
+        return next((group.error for group in self._groups.values() if group.error), None)
+
+    def submit(self, task: Task, not_before: float | None = None) -> None:
+        with self._lock:
+            entry = (not_before or time.monotonic(), next(self._order), task)
+            heapq.heappush(self._groups[task.group].queue, entry)
+            wanted = sum(min(len(group.queue) + group.running, THREADS_PER_GROUP) for group in self._groups.values())
+            if len(self.threads) < wanted:
+                self.add_thread()
+            self._lock.notify_all()
+
+    def add_thread(self) -> None:
+        thread = threading.Thread(target=self._work, name="braintrust-delivery-sender", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # No thread can start while some versions of Python exit.
+            return
+        self.threads.append(thread)
+
+    def unblock(self) -> None:
+        """Try blocked work again now: someone is waiting for it, and may have fixed the cause."""
+        for group in self._groups.values():
+            if group.is_blocked:
+                group.is_blocked = False
+                group.paused_until = 0.0
+
+    def next_attempt(self) -> float:
+        """The earliest time at which anything may be achieved. Infinity if all that is left is blocked."""
+        if any(group.running for group in self._groups.values()):
+            return 0.0
+        return min(math.inf if group.is_blocked else self._due(group) for group in self._groups.values())
+
+    def stop(self) -> None:
+        with self._lock:
+            self._is_stopped = True
+            self._lock.notify_all()
+
+    def work_once(self, longest_wait: float = math.inf) -> None:
+        """Run one task, or wait for one. It is called with the lock held once, and frees it meanwhile."""
+        group = min(self._groups.values(), key=self._due)
+        began = time.monotonic()
+        wait = min(self._due(group) - began if self._may_send() else math.inf, longest_wait)
+        if wait > 0 or not group.queue:
+            self._lock.wait(min(wait, 3600))
+            return
+        task = heapq.heappop(group.queue)[2]
+        group.running += 1
+        self._lock.release()
+        error = None
+        try:
+            with delivery_options():
+                if task.uses_network:
+                    # Here, so that no task takes a failed login for a refusal of its own rows.
+                    _ = self._account.client
+                task.run()
+        except Exception as caught:
+            error = caught
+            if not is_outage(error) or task.failures >= 3:
+                self._warnings.warn("failing", "Braintrust cannot deliver rows now, and keeps trying: %s", error)
+        finally:
+            self._lock.acquire()
+            group.running -= 1
+        if error is not None:
+            self._retry(group, task, error, began)
+        elif task.uses_network:
+            group.failures, group.error, group.is_blocked, group.paused_until = 0, None, False, 0.0
+            self._on_progress(task.number)
+        self._lock.notify_all()
+
+    def _work(self) -> None:
+        with self._lock:
+            while not self._is_stopped:
+                self.work_once()
+
+    def _due(self, group: _Group) -> float:
+        if not group.queue or group.running >= THREADS_PER_GROUP:
+            return math.inf
+        return max(group.queue[0][0], group.paused_until, self._rate_limited_until)
+
+    def _retry(self, group: _Group, task: Task, error: Exception, began: float) -> None:
+        now = time.monotonic()
+        group.error = error
+        task.failures += 1
+        if not is_outage(error):
+            group.is_blocked = True
+            group.paused_until = now + BLOCKED_BACKOFF
+            self.submit(task)
+            return
+        if isinstance(error, BraintrustHTTPError) and error.retry_after:
+            self._rate_limited_until = max(self._rate_limited_until, now + error.retry_after)
+        # Requests that were in flight together are one failure of the server.
+        if began >= group.failed_at:
+            group.failures += 1
+            group.failed_at = now
+            group.is_blocked = False
+            group.paused_until = now + _delay(group.failures)
+        self.submit(task, now + _delay(task.failures))
+
+
+def _delay(failures: int) -> float:
+    return backoff(failures, FIRST_BACKOFF, LONGEST_BACKOFF, system_draw())

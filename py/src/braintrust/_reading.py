@@ -1,0 +1,147 @@
+"""Reads the rows of a dataset or an experiment as a stream."""
+
+import contextvars
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
+
+from ._account import Account
+from ._ingest.values import encode
+from .api.errors import BraintrustHTTPError, BraintrustResponseTooLargeError
+from .api.pagination import Pager, paginate_events
+from .tracing.attachments import open_references
+
+Row = dict[str, Any]
+T = TypeVar("T")
+PAGE_ROWS = 1000
+_PAGE_BYTES = 16 * 2**20
+_PAGE_ROWS_AFTER_500 = 100
+_USER_FIELDS = ("input", "output", "expected", "metadata")
+
+
+class Rows(Iterator[T], Generic[T]):
+    """Rows, newest first and each id once. The next page is fetched while this one is used.
+
+    After an error, iterating the same object again goes on where it stopped. The error's `cursor` does so for a
+    new `fetch(cursor=...)`.
+    """
+
+    def __init__(
+        self, open_pager: Callable[[], Pager[Row]], prepare: Callable[[list[Row]], list[T]], limit: int | None = None
+    ) -> None:
+        self._open_pager = open_pager
+        self._prepare = prepare
+        self._left = limit
+        self._pager: Pager[Row] | None = None
+        self._page: Iterator[T] = iter(())
+        self._ahead: Future[list[Row]] | None = None
+
+    def __next__(self) -> T:
+        while True:
+            for row in self._page:
+                return row
+            page = self._next_page()
+            if not page:
+                raise StopIteration
+            self._page = iter(self._prepare(page))
+
+    def _next_page(self) -> list[Row]:
+        if self._left == 0:
+            return []
+        pager = self._pager = self._pager or self._open_pager()
+        ahead = self._ahead
+        if ahead is not None:
+            ahead.exception()  # Waits. If this is interrupted, the page is still there for the next call.
+            self._ahead = None
+        page = (next(pager.pages(), []) if ahead is None else ahead.result())[: self._left]
+        if self._left is not None:
+            self._left -= len(page)
+        if page and self._left != 0:
+            self._ahead = _in_background(lambda: next(pager.pages(), []))
+        return page
+
+
+def _in_background(work: Callable[[], T]) -> Future[T] | None:
+    """On a daemon thread, so that a read that was given up does not hold the program at exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    try:
+        threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    except RuntimeError:
+        return None
+    return future
+
+
+def fetch_pager(
+    fetch: Callable[..., Any], object_id: str, batch_size: int | None, cursor: str | None, version: str | None = None
+) -> Pager[Row]:
+    """Pages from a generated fetch method. Without `batch_size`, they shrink when rows are large."""
+    limit = batch_size or PAGE_ROWS
+
+    def read(at: str | None) -> Any:
+        nonlocal limit
+        while True:
+            body = {"limit": limit, "cursor": at, "version": version}
+            try:
+                page = fetch(object_id, body={name: value for name, value in body.items() if value is not None})
+            except (BraintrustResponseTooLargeError, BraintrustHTTPError) as error:
+                # The service is known to answer 500 to pages that it finds too large.
+                is_500 = isinstance(error, BraintrustHTTPError) and error.status_code == 500
+                is_size = isinstance(error, BraintrustResponseTooLargeError) or (
+                    is_500 and limit > _PAGE_ROWS_AFTER_500
+                )
+                if batch_size or limit == 1 or not is_size:
+                    raise
+                limit = max(1, limit // 10)
+                continue
+            if not batch_size and isinstance(page, dict) and (sample := (page.get("events") or [])[::50]):
+                limit = max(1, min(limit, _PAGE_BYTES * len(sample) // len(encode(sample))))
+            return page
+
+    return paginate_events(read, cursor, fetch.__name__)
+
+
+def checked_batch_size(batch_size: int | None) -> int | None:
+    if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):
+        raise ValueError(f"batch_size must be a whole number from 1, got {batch_size!r}")
+    return batch_size
+
+
+def with_attachments(page: list[Row], account: Account) -> list[Row]:
+    for row in page:
+        for field in _USER_FIELDS:
+            value = row.get(field)
+            if type(value) is dict or type(value) is list:
+                row[field] = open_references(value, account)
+    return page
+
+
+def select_all(kind: str, object_id: str, clauses: Mapping[str, Any]) -> dict[str, Any]:
+    """The BTQL tree for an object's rows."""
+    name = {"op": "ident", "name": [kind]}
+    source = {"op": "function", "name": name, "args": [{"op": "literal", "value": object_id}]}
+    return {"select": [{"op": "star"}], "from": source, "limit": PAGE_ROWS, **clauses}
+
+
+def latest_version(account: Account, kind: str, object_id: str) -> str:
+    """The newest transaction, or "0". Fetches are ordered by a row's first write, so their first row would not do."""
+    if not re.fullmatch(r"[\w-]+", object_id):
+        raise ValueError(f"{object_id!r} is not the id of a {kind}")
+    query = f"SELECT _xact_id FROM {kind}('{object_id}') ORDER BY _xact_id DESC LIMIT 1"
+    queries = account.client.queries
+    newest = queries.query(query)["data"]
+    try:
+        # A deletion shows only in the history, and a version from before it would bring the row back.
+        newest += queries.query(query, audit_log=True)["data"]
+    except BraintrustHTTPError as error:
+        if error.status_code != 400:  # A server that cannot sort its history.
+            raise
+    return str(max((int(row["_xact_id"]) for row in newest), default=0))

@@ -1,0 +1,170 @@
+"""An experiment that is being run, and one that is opened for reading."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from braintrust._account import Account
+from braintrust._once import Once
+from braintrust._reading import Row, Rows, checked_batch_size, fetch_pager, latest_version, select_all, with_attachments
+from braintrust._registered import Registered
+from braintrust.api.baselines import Baseline
+from braintrust.api.errors import BraintrustAPIError
+from braintrust.summaries import ExperimentSummary, SummaryFailed, SummarySkipped, SummarySuccess
+from braintrust.tracing.container import SpanContainer
+from braintrust.tracing.sink import Sink
+
+T = TypeVar("T")
+
+
+class _Readable:
+    _account: Account
+
+    def fetch(self, batch_size: int | None = None, *, cursor: str | None = None) -> Rows[Row]:
+        """Stream all spans, newest first. `cursor` resumes from the `cursor` of an error."""
+        return self._rows(batch_size, cursor, lambda page: page)
+
+    def __iter__(self) -> Rows[Row]:
+        return self.fetch()
+
+    def as_dataset(self, batch_size: int | None = None) -> Rows[Row]:
+        """Stream the traces as cases, in which `output` stands in for a missing `expected`."""
+        return self._rows(batch_size, None, lambda page: [_case(row) for row in page if not row.get("span_parents")])
+
+    @property
+    def version(self) -> str:
+        """The newest transaction, or "0" for an experiment without rows."""
+        return latest_version(self._account, "experiment", self._id_for_reading())
+
+    def _id_for_reading(self) -> str:
+        raise NotImplementedError
+
+    def _rows(self, batch_size: int | None, cursor: str | None, shape: Callable[[list[Row]], list[T]]) -> Rows[T]:
+        account, size = self._account, checked_batch_size(batch_size)
+        return Rows(
+            lambda: fetch_pager(account.api.experiments.post_experiment_id_fetch, self._id_for_reading(), size, cursor),
+            lambda page: shape(with_attachments(page, account)),
+        )
+
+
+def _case(row: Row) -> Row:
+    case = {name: row.get(name) for name in ("input", "expected", "tags", "metadata", "id", "_xact_id")}
+    return case if case["expected"] is not None else {**case, "expected": row.get("output")}
+
+
+class ReadonlyExperiment(_Readable):
+    """Get one from `init(open=True)`. A missing experiment is a ValueError on first use."""
+
+    def __init__(self, account: Account, name: str, project: str | None, project_id: str | None) -> None:
+        self._account = account
+        self.name = name
+        self._project = project
+        self._project_id = project_id
+        self._id: Once[str] = Once("the experiment")
+
+    @property
+    def id(self) -> str:
+        return self._id.get(self._find)
+
+    def _id_for_reading(self) -> str:
+        return self.id
+
+    def _find(self) -> str:
+        found = self._account.api.experiments.get_experiment(
+            experiment_name=self.name,
+            project_id=self._project_id,
+            project_name=None if self._project_id else self._project,
+            org_name=self._account.org.name,
+        )["objects"]
+        if not found:
+            raise ValueError(f"Project {self._project_id or self._project!r} has no experiment named {self.name!r}")
+        return found[0]["id"]
+
+    def _logged_value(self) -> str:
+        return "<experiment>"
+
+
+class Experiment(SpanContainer, Registered, _Readable):
+    """Get one from `init`. Rows are queued, and reads and summaries wait for them."""
+
+    _root_type = "eval"
+
+    def __init__(self, sink: Sink, dataset: Any) -> None:
+        super().__init__(sink)
+        self._destination = sink.destination
+        self._account = sink.destination.account
+        self.dataset = dataset
+
+    def log(
+        self,
+        input: Any = None,
+        output: Any = None,
+        expected: Any = None,
+        error: Any = None,
+        tags: Sequence[str] | None = None,
+        scores: Mapping[str, float | None] | None = None,
+        metadata: Any = None,
+        metrics: Mapping[str, float] | None = None,
+        id: str | None = None,
+        dataset_record_id: str | None = None,
+        allow_concurrent_with_spans: bool = False,
+    ) -> str:
+        """Log one case, and return its id. `input` and `scores` are required. `dataset_record_id` is not stored."""
+        if input is None or scores is None:
+            raise ValueError(f"{'input' if input is None else 'scores'} is required to log a case")
+        event = {"input": input, "output": output, "expected": expected, "error": error, "tags": tags}
+        event.update(scores=scores, metadata=metadata, metrics=metrics, id=id)
+        return self._log_row(event, allow_concurrent_with_spans)
+
+    def query_spans(self, filter: Mapping[str, Any]) -> list[Row]:
+        """The spans that match a BTQL filter tree."""
+        query = select_all("experiment", self._id_for_reading(), {"filter": filter})
+        return with_attachments(list(self._account.client.queries.iterate(query)), self._account)
+
+    def fetch_base_experiment(self) -> Baseline | None:
+        """The `id` and `name` of the experiment that this one is compared to, or None if there is none."""
+        return self._account.client.baselines.get(self.id)
+
+    def summarize(
+        self, summarize_scores: bool = True, comparison_experiment_id: str | None = None, *, strict: bool = True
+    ) -> ExperimentSummary:
+        """Flush, and compare the scores with the baseline's.
+
+        It raises if rows did not arrive or the summary cannot be read. With `strict=False` the latter gives a
+        summary whose `comparison` is a `SummaryFailed`.
+        """
+        self.flush()
+        name, project = self.name, self.project
+        comparison: SummarySuccess | SummarySkipped | SummaryFailed = SummarySkipped(reason="summarize_scores is off")
+        baseline_name = None
+        if summarize_scores:
+            try:
+                response = self._compare(comparison_experiment_id)
+                comparison = SummarySuccess.from_response(response)
+                baseline_name = response.get("comparison_experiment_name")
+            except BraintrustAPIError as error:
+                if strict:
+                    raise
+                comparison = SummaryFailed.from_error(error)
+        return ExperimentSummary(
+            project_name=project.name,
+            project_id=project.id,
+            experiment_id=self.id,
+            experiment_name=name,
+            project_url=self._account.project_url(project.name),
+            experiment_url=self._account.project_url(project.name, "experiments", name),
+            comparison_experiment_name=baseline_name,
+            comparison=comparison,
+        )
+
+    def _compare(self, baseline_id: str | None) -> Any:
+        baseline_id = baseline_id or self.data.get("base_exp_id")
+        if baseline_id is None and (baseline := self.fetch_base_experiment()):
+            # This lookup follows git ancestry, which the summary's own choice is not known to do.
+            baseline_id = baseline.id
+        return self._account.api.experiments.get_experiment_id_summarize(
+            self.id, summarize_scores=True, comparison_experiment_id=baseline_id
+        )
+
+    def _id_for_reading(self) -> str:
+        self._flush_own_rows()
+        return self.id

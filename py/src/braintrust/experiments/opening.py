@@ -1,0 +1,158 @@
+"""`init`, and the shortcuts to the experiment that it makes current."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from braintrust._ingest.destinations import Destination
+from braintrust._serializable import Serializable
+from braintrust._state import BraintrustState, get_state
+from braintrust.summaries import ExperimentSummary
+from braintrust.tracing import events
+from braintrust.tracing.sink import Sink
+
+from .experiment import Experiment, ReadonlyExperiment
+from .git import GitMetadataSettings, RepoInfo, git_fields
+
+if TYPE_CHECKING:
+    from braintrust.datasets import Dataset
+
+
+@overload
+def init(
+    project: str | None = ...,
+    experiment: str | None = ...,
+    description: str | None = ...,
+    dataset: "Dataset | Mapping[str, Any] | None" = ...,
+    parameters: Any = ...,
+    open: Literal[False] = ...,
+    base_experiment: str | None = ...,
+    is_public: bool = ...,
+    app_url: str | None = ...,
+    api_key: str | None = ...,
+    org_name: str | None = ...,
+    metadata: Any = ...,
+    tags: Sequence[str] | None = ...,
+    git_metadata_settings: GitMetadataSettings | None = ...,
+    set_current: bool = ...,
+    update: bool | None = ...,
+    project_id: str | None = ...,
+    base_experiment_id: str | None = ...,
+    repo_info: RepoInfo | None = ...,
+    state: BraintrustState | None = ...,
+) -> Experiment: ...
+@overload
+def init(
+    project: str | None = ...,
+    experiment: str | None = ...,
+    *,
+    open: Literal[True],
+    app_url: str | None = ...,
+    api_key: str | None = ...,
+    org_name: str | None = ...,
+    set_current: bool = ...,
+    project_id: str | None = ...,
+    state: BraintrustState | None = ...,
+) -> ReadonlyExperiment: ...
+def init(
+    project: str | None = None,
+    experiment: str | None = None,
+    description: str | None = None,
+    dataset: "Dataset | Mapping[str, Any] | None" = None,
+    parameters: Any = None,
+    open: bool = False,
+    base_experiment: str | None = None,
+    is_public: bool = False,
+    app_url: str | None = None,
+    api_key: str | None = None,
+    org_name: str | None = None,
+    metadata: Any = None,
+    tags: Sequence[str] | None = None,
+    git_metadata_settings: GitMetadataSettings | None = None,
+    set_current: bool = True,
+    update: bool | None = None,
+    project_id: str | None = None,
+    base_experiment_id: str | None = None,
+    repo_info: RepoInfo | None = None,
+    state: BraintrustState | None = None,
+) -> Experiment | ReadonlyExperiment:
+    """Start an experiment, in a project that is created if need be. It makes no request until it is used.
+
+    A new experiment is made, under another name if this one is taken, unless `update` is true. With `open`, an
+    existing one is opened for reading. Ids win over names. A `base_experiment` that does not exist is an error.
+    """
+    if not (project or project_id):
+        raise ValueError("init needs project or project_id")
+    if open and (update or not experiment):
+        raise ValueError("open=True reads an experiment, so it needs the experiment's name and cannot go with update")
+    state = get_state(state)
+    account = state.account(api_key=api_key, app_url=app_url, org_name=org_name, make_default=True)
+    if open and experiment:
+        return ReadonlyExperiment(account, experiment, project, project_id)
+    fields = {
+        "ensure_new": not update,
+        "name": experiment or None,
+        "description": description,
+        "public": is_public,
+        "base_exp_id": base_experiment_id,
+        "metadata": metadata,
+        "tags": tags,
+        "repo_info": _as_dict(repo_info),
+    }
+    links = {name: _linked(name, value) for name, value in (("dataset", dataset), ("parameters", parameters))}
+
+    def late_fields() -> dict[str, Any]:
+        found = {} if repo_info else git_fields(account.org.git_metadata, _as_dict(git_metadata_settings))
+        for name, link in links.items():
+            if link is not None:
+                is_dict = isinstance(link, Mapping)
+                found[f"{name}_id"] = link["id"] if is_dict else link.id
+                found[f"{name}_version"] = link.get("version") if is_dict else link.version
+        return {name: value for name, value in found.items() if value is not None}
+
+    destination = Destination(
+        account,
+        "experiment",
+        project_name=project,
+        project_id=project_id,
+        fields=events.checked(fields),
+        base_experiment=None if base_experiment_id else base_experiment,
+        late_fields=late_fields,
+    )
+    result = Experiment(Sink(state, destination), dataset)
+    if set_current:
+        state.current_experiment = result
+    return result
+
+
+init_experiment = init
+
+
+def _as_dict(value: Serializable | Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    return value.as_dict() if isinstance(value, Serializable) else value
+
+
+def _linked(name: str, value: Any) -> Any:
+    # On the type too, because reading a dataset's `id` makes a request.
+    has_id = "id" in value if isinstance(value, Mapping) else hasattr(type(value), "id") or hasattr(value, "id")
+    if value is not None and not has_id:
+        raise ValueError(f"{name} must be a loaded object or a dict with an id, got {type(value).__name__}")
+    return value
+
+
+def log(**event: Any) -> str:
+    """Deprecated: call `log` on the experiment."""
+    return _current("log").log(**event)
+
+
+def summarize(summarize_scores: bool = True, comparison_experiment_id: str | None = None) -> ExperimentSummary:
+    """Deprecated: call `summarize` on the experiment."""
+    return _current("summarize").summarize(summarize_scores, comparison_experiment_id)
+
+
+def _current(method: str) -> Experiment:
+    warnings.warn(f"braintrust.{method} is deprecated: use experiment.{method}", DeprecationWarning, stacklevel=3)
+    experiment: Experiment | None = get_state().current_experiment
+    if experiment is None:
+        raise ValueError("There is no current experiment. Call braintrust.init() first.")
+    return experiment

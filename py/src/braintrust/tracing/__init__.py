@@ -1,0 +1,1 @@
+"""Spans, loggers and attachments."""

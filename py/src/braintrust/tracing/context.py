@@ -1,0 +1,119 @@
+"""Tracing without a handle: spans start under whatever is current."""
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from braintrust._state import BraintrustState, get_state
+
+from . import links
+from .container import SpanContainer
+from .live_span import LiveSpan
+from .parents import from_export
+from .places import Place, place_under
+from .sink import Sink
+from .span import NOOP_SPAN, ParentArgument, Span, current
+
+if TYPE_CHECKING:
+    from braintrust.experiments import Experiment
+
+    from .logger import Logger
+
+_parent: ContextVar[ParentArgument] = ContextVar("braintrust_parent", default=None)
+
+
+def current_span() -> Span:
+    """The span whose `with` block is running, or `NOOP_SPAN`."""
+    return current.get()
+
+
+def current_experiment() -> "Experiment | None":
+    experiment: Experiment | None = get_state().current_experiment
+    return experiment
+
+
+def current_logger() -> "Logger | None":
+    logger: Logger | None = get_state().current_logger
+    return logger
+
+
+@contextmanager
+def parent_context(parent: ParentArgument, state: BraintrustState | None = None) -> Iterator[None]:
+    """Make `parent` the parent of spans that start in the block outside any other span."""
+    token = _parent.set(parent)
+    try:
+        yield
+    finally:
+        _parent.reset(token)
+
+
+def start_span(
+    name: str | None = None,
+    type: str | None = None,
+    span_attributes: Mapping[str, Any] | None = None,
+    start_time: float | None = None,
+    set_current: bool | None = None,
+    parent: ParentArgument = None,
+    propagated_event: dict[str, Any] | None = None,
+    state: BraintrustState | None = None,
+    **event: Any,
+) -> Span:
+    """Start a span under `parent`, else the current span, `parent_context`, experiment or logger, else `NOOP_SPAN`."""
+    under = _find_parent(parent, get_state(state))
+    if isinstance(under, Place):
+        return LiveSpan(under, name, type, span_attributes, start_time, set_current, propagated_event, event)
+    return under.start_span(name, type, span_attributes, start_time, set_current, None, propagated_event, **event)
+
+
+def current_parent_export() -> str:
+    """The export string of what `start_span` would start under, or "" if nothing is being traced."""
+    under = _find_parent(None, get_state())
+    if not isinstance(under, Place):
+        return under.export()
+    # Headers carry no row id, and nothing reads the one in a parent.
+    parent = under.sink.parent()._replace(
+        row_id=under.span_id, span_id=under.span_id, root_span_id=under.root_span_id, propagated_event=under.propagated
+    )
+    return under.sink.export(parent)
+
+
+def _find_parent(parent: ParentArgument, state: BraintrustState) -> Span | SpanContainer | Place:
+    span = current.get()
+    is_in_span = span is not NOOP_SPAN
+    if not parent and is_in_span:
+        return span
+    container: SpanContainer | None = state.current_experiment or state.current_logger
+    parent = parent or _parent.get()
+    usual = span if is_in_span else container or NOOP_SPAN
+    sink = usual._sink if isinstance(usual, LiveSpan | SpanContainer) else None
+    return (parent and place_under(parent, state, sink)) or usual
+
+
+def update_span(exported: str, **event: Any) -> None:
+    """Merge fields into the span that `exported` names. If another process made it, that one must have flushed."""
+    if event.get("id") is not None:
+        raise ValueError("id cannot be given: the export string names the row")
+    parent = from_export(exported)
+    if parent.row_id is None:
+        raise ValueError("The export string names an experiment or a logger, not a span")
+    Sink.of(parent, get_state()).update(parent.row_id, event)
+
+
+def inject_trace_context(
+    carrier: MutableMapping[str, str] | None = None, span: Span | None = None
+) -> MutableMapping[str, str]:
+    """Add the W3C trace headers of `span`, or of the current span, to `carrier`, and return it."""
+    return (span or current.get()).inject(carrier)
+
+
+def permalink(slug: str, org_name: str | None = None, app_url: str | None = None) -> str:
+    """The link to the span that an export string names. It may log in, and gives a placeholder if that fails."""
+    if not slug:
+        return links.NOOP_LINK
+    try:
+        parent = from_export(slug)
+        destination = Sink.of(parent, get_state()).destination
+    except ValueError as error:
+        return links.error_link(str(error))
+    return links.span_link(destination, parent.row_id, may_request=True, org_name=org_name, app_url=app_url)

@@ -1,0 +1,193 @@
+"""The span that logs."""
+
+import sys
+import time
+import traceback
+from collections.abc import Mapping, MutableMapping
+from types import TracebackType
+from typing import Any
+
+from braintrust._ingest.results import FlushResult
+
+from . import events, ids, links, origin, w3c
+from .parents import Parent
+from .places import Place, place_under
+from .span import ParentArgument, Span, current
+
+
+class LiveSpan(Span):
+    """Its first write replaces the row, and every later one merges into it."""
+
+    def __init__(
+        self,
+        place: Place,
+        name: str | None,
+        type: str | None,
+        span_attributes: Mapping[str, Any] | None,
+        start_time: float | None,
+        set_current: bool | None,
+        propagated_event: dict[str, Any] | None,
+        event: Mapping[str, Any],
+        end_time: float | None = None,
+    ) -> None:
+        now = time.time()
+        sink = self._sink = place.sink
+        row = events.checked(event)
+        self.id = row.get("id") or ids.new_uuid()
+        self.span_id, self.root_span_id = ids.new_span_ids(sink.legacy_ids, place.root_span_id, now)
+        self.span_parents = [place.span_id] if place.span_id else None
+        propagated = place.propagated
+        if propagated_event:
+            propagated = _overlaid(propagated or {}, propagated_event)
+        self._place = Place(sink, self.span_id, self.root_span_id, propagated, place.upstream)
+        context = origin.caller()
+        if not name:
+            name = origin.default_name(context) if place.span_id else "root"
+        context["span_origin"] = sink.origin
+        attributes: dict[str, Any] = {"name": name, "type": type} if type else {"name": name}
+        attributes = {**attributes, **(span_attributes or {}), "exec_counter": next(ids.exec_counter)}
+        self.name = attributes["name"]
+        metrics = {"start": now if start_time is None else start_time}
+        if end_time is not None:
+            metrics["end"] = end_time
+        self._end_time: float | None = row["metrics"].get("end", end_time) if "metrics" in row else end_time
+        own = {"created": ids.timestamp(now), "metrics": metrics, "span_attributes": attributes, "context": context}
+        row = _overlaid(own, row)
+        if propagated:
+            row = _overlaid(row, events.checked(propagated))
+        row["id"] = self.id
+        row["span_id"] = self.span_id
+        row["root_span_id"] = self.root_span_id
+        row["span_parents"] = self.span_parents
+        self._tags: list[str] = row.get("tags", [])
+        self._may_be_current = set_current is not False
+        self._outer: list[Span] = []
+        sink.write(row)
+
+    def log(self, **event: Any) -> None:
+        self._merge(events.checked(event))
+
+    def log_feedback(self, **event: Any) -> None:
+        self._sink.feedback(self.id, **event)
+
+    def set_attributes(
+        self, name: str | None = None, type: str | None = None, span_attributes: Mapping[str, Any] | None = None
+    ) -> None:
+        given = {key: value for key, value in (("name", name), ("type", type)) if value is not None}
+        attributes = {**given, **(span_attributes or {})}
+        self.name = attributes.get("name", self.name)
+        self.log(span_attributes=attributes)
+
+    def start_span(
+        self,
+        name: str | None = None,
+        type: str | None = None,
+        span_attributes: Mapping[str, Any] | None = None,
+        start_time: float | None = None,
+        set_current: bool | None = None,
+        parent: ParentArgument = None,
+        propagated_event: dict[str, Any] | None = None,
+        **event: Any,
+    ) -> "LiveSpan":
+        place = (parent and place_under(parent, self._sink.state, self._sink)) or self._place
+        return LiveSpan(place, name, type, span_attributes, start_time, set_current, propagated_event, event)
+
+    def end(self, end_time: float | None = None) -> float:
+        return self.end_with({}, end_time)
+
+    def end_with(self, row: dict[str, Any], end_time: float | None = None) -> float:
+        """End the span and log fields that need no checks, in one write."""
+        end = self._end_time
+        if end is None:
+            end = time.time() if end_time is None else end_time
+            row["metrics"] = {"end": end}
+        self._merge(row)
+        return end
+
+    def end_after(self, error: BaseException) -> None:
+        asyncio = sys.modules.get("asyncio")
+        if asyncio is not None and isinstance(error, asyncio.CancelledError):
+            self.end_with({"metadata": {"cancelled": True}})
+        elif isinstance(error, GeneratorExit):
+            self.end()  # A generator that was not read to its end has not failed.
+        else:
+            self.end_with({"error": "".join(traceback.format_exception(error)).rstrip()})
+
+    def export(self) -> str:
+        return self._sink.export(self._as_parent())
+
+    def inject(self, carrier: MutableMapping[str, str] | None = None) -> MutableMapping[str, str]:
+        carrier = super().inject(carrier)
+        w3c.inject(carrier, self._as_parent(), self._place.upstream)
+        return carrier
+
+    def link(self) -> str:
+        destination = self._sink.destination
+        return links.span_link(destination, self.id, may_request=destination.kind != "project_logs")
+
+    def permalink(self) -> str:
+        return links.span_link(self._sink.destination, self.id, may_request=True)
+
+    def flush(self, timeout: float | None = None) -> FlushResult:
+        return self._sink.flush(timeout)
+
+    def set_current(self) -> None:
+        if self._may_be_current:
+            # Not a token, which could not be used if the span ends in another context.
+            self._outer.append(current.get())
+            current.set(self)
+
+    def unset_current(self) -> None:
+        if self._outer:
+            outer = self._outer.pop()
+            if current.get() is self:
+                current.set(outer)
+
+    def __enter__(self) -> "LiveSpan":
+        self.set_current()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.unset_current()
+        if error is None:
+            self.end_with({})
+        else:
+            self.end_after(error)
+
+    def __repr__(self) -> str:
+        return f"<Span {self.name!r} {self.id}>"
+
+    def _merge(self, row: dict[str, Any]) -> None:
+        if not row:
+            return
+        if "metrics" in row:
+            self._end_time = row["metrics"].get("end", self._end_time)
+        if "tags" in row:
+            # All of them each time, so the result does not depend on whether the server joins or replaces lists.
+            earlier = [] if ["tags"] in row.get("_merge_paths", ()) else self._tags
+            row["tags"] = self._tags = list(dict.fromkeys(earlier + row["tags"]))
+        row["id"] = self.id
+        row["span_id"] = self.span_id
+        row["root_span_id"] = self.root_span_id
+        row["span_parents"] = self.span_parents
+        row["_is_merge"] = True
+        self._sink.write(row)
+
+    def _as_parent(self) -> Parent:
+        return self._sink.parent()._replace(
+            row_id=self.id,
+            span_id=self.span_id,
+            root_span_id=self.root_span_id,
+            propagated_event=self._place.propagated,
+        )
+
+
+def _overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """A deep merge that changes neither side."""
+    result = {**under, **over}
+    for key in under.keys() & over.keys():
+        if isinstance(under[key], Mapping) and isinstance(over[key], Mapping):
+            result[key] = _overlaid(under[key], over[key])
+    return result

@@ -1,0 +1,88 @@
+"""Where the spans of one experiment or log go, with the settings that they share."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from braintrust._ingest.destinations import Destination
+from braintrust._ingest.results import FlushResult
+from braintrust._state import BraintrustState
+
+from . import events, ids, origin
+from .parents import Parent, to_export
+
+GLOBAL_PROJECT = "Global"
+
+
+class Sink:
+    def __init__(
+        self,
+        state: BraintrustState,
+        destination: Destination,
+        environment: Mapping[str, str] | None = None,
+        synchronous: bool = False,
+    ) -> None:
+        self.state = state
+        self.destination = destination
+        self.origin = origin.span_origin(environment)
+        self.legacy_ids = ids.uses_legacy_ids()
+        self.is_synchronous = synchronous
+
+    @classmethod
+    def of(cls, parent: Parent, state: BraintrustState) -> "Sink":
+        """For an exported parent: the sink that this process exported it from, and so its key, else a new one."""
+        key = (parent.kind, parent.object_id, parent.project_name)
+        sink: Sink | None = state.sinks.get(key)
+        if sink is None:
+            name = None if parent.object_id else parent.project_name or GLOBAL_PROJECT
+            sink = cls(state, Destination(state.account(), parent.kind, id=parent.object_id, project_name=name))
+            sink._remember(key)
+        return sink
+
+    def write(self, row: dict[str, Any]) -> None:
+        self.destination.write(row, self.state.masking_function)
+
+    def update(self, id: str, event: Mapping[str, Any]) -> None:
+        self.write({**events.checked(event), "id": events.row_id(id), "_is_merge": True})
+
+    def feedback(
+        self,
+        id: str,
+        scores: Mapping[str, float | None] | None = None,
+        expected: Any = None,
+        tags: Any = None,
+        comment: str | None = None,
+        metadata: Any = None,
+        source: str | None = None,
+    ) -> None:
+        fields = {"scores": scores, "expected": expected, "tags": tags}
+        for row in events.feedback_rows(id, fields, comment, metadata, source, time.time()):
+            self.write(row)
+
+    def flush(self, timeout: float | None = None) -> FlushResult:
+        """Project logs raise only if the program asked for synchronous flushing."""
+        destination = self.destination
+        writer = destination.writer
+        result = writer.flush(destination, timeout)
+        must_raise = destination.kind == "experiment" or self.is_synchronous or writer.is_synchronous
+        return result.raise_unless_ok(str(destination)) if must_raise else result
+
+    def parent(self) -> Parent:
+        """Only an experiment has to be registered first: a project can be named."""
+        destination = self.destination
+        if destination.kind == "project_logs" and destination.known_id is None:
+            parent = Parent("project_logs", project_name=destination.project_name)
+        else:
+            parent = Parent(destination.kind, destination.id)
+        self._remember(parent[:3])
+        return parent
+
+    def export(self, parent: Parent | None = None) -> str:
+        return to_export(parent or self.parent(), self.legacy_ids)
+
+    def _remember(self, key: tuple[Any, ...]) -> None:
+        sinks = self.state.sinks
+        # Parents come from request headers too, so there may be any number of them.
+        if len(sinks) >= 1024 and key not in sinks:
+            sinks.clear()
+        sinks[key] = self

@@ -1,0 +1,81 @@
+"""Trace context in W3C headers: `traceparent` has the span, and the `braintrust.parent` baggage its container."""
+
+import re
+from collections.abc import Mapping, MutableMapping
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from .parents import Parent
+
+_HEADERS = ("traceparent", "tracestate", "baggage")
+_MEMBER = "braintrust.parent"
+_TRACEPARENT = re.compile(
+    r"(?!ff)(?P<version>[0-9a-f]{2})-(?!0{32})(?P<trace>[0-9a-f]{32})-(?!0{16})(?P<span>[0-9a-f]{16})"
+    r"-(?P<flags>[0-9a-f]{2})(?P<more>-.*)?"
+)
+
+
+class Upstream(NamedTuple):
+    """What a trace passes on unchanged from the service that called."""
+
+    flags: str = "01"
+    state: str | None = None
+
+
+class Incoming(NamedTuple):
+    root_span_id: str
+    span_id: str
+    upstream: Upstream
+    container: Parent | None
+
+
+def extract_trace_context(headers: Mapping[Any, Any]) -> dict[str, str] | None:
+    """What to pass as `parent=` to continue the trace in these request headers, or None if they hold none."""
+    found: dict[str, str] = {}
+    for raw_name, raw_value in (headers or {}).items():
+        name = _text(raw_name).lower()
+        if name in _HEADERS and raw_value:
+            values = raw_value if isinstance(raw_value, list | tuple) else [raw_value]
+            found[name] = ",".join(filter(None, (found.get(name), *map(_text, values)))).strip()
+    return found if _match(found) else None
+
+
+def read(headers: Mapping[Any, Any]) -> Incoming | None:
+    found = extract_trace_context(headers)
+    match = found and _match(found)
+    if not found or not match:
+        return None
+    members = (member.split(";")[0].partition("=") for member in found.get("baggage", "").split(","))
+    value = next((unquote(value.strip()) for key, _, value in members if key.strip() == _MEMBER), "")
+    kind, _, name = value.partition(":")
+    containers = {
+        "project_id": Parent("project_logs", name),
+        "project_name": Parent("project_logs", project_name=name),
+        "experiment_id": Parent("experiment", name),
+    }
+    upstream = Upstream(match["flags"], found.get("tracestate"))
+    return Incoming(match["trace"], match["span"], upstream, containers.get(kind) if name else None)
+
+
+def inject(carrier: MutableMapping[str, str], span: Parent, upstream: Upstream) -> None:
+    """Other members of the baggage stay. Legacy ids do not fit the format, so such a span adds nothing."""
+    traceparent = f"00-{span.root_span_id}-{span.span_id}-{upstream.flags}"
+    if not _TRACEPARENT.fullmatch(traceparent):
+        return
+    earlier = {name.lower(): carrier.pop(name) for name in list(carrier) if name.lower() in _HEADERS}
+    members = [m for m in earlier.get("baggage", "").split(",") if m and m.partition("=")[0].strip() != _MEMBER]
+    if span.kind != "playground_logs":
+        label = "experiment_id" if span.kind == "experiment" else "project_id" if span.object_id else "project_name"
+        members.append(f"{_MEMBER}={quote(f'{label}:{span.object_id or span.project_name}', safe='')}")
+    state = upstream.state or earlier.get("tracestate")
+    headers = {"traceparent": traceparent, "tracestate": state, "baggage": ",".join(members)}
+    carrier.update({name: value for name, value in headers.items() if value})
+
+
+def _match(headers: Mapping[str, str]) -> "re.Match[str] | None":
+    match = _TRACEPARENT.fullmatch(headers.get("traceparent", ""))
+    return None if match and match["version"] == "00" and match["more"] else match
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
