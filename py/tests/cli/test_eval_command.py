@@ -202,7 +202,8 @@ def test_rows_of_earlier_runs_do_not_lift_an_updated_experiment(command):
     options = "experiment_name='e', update=True, base_experiment_name='base'"
     assert command(body=f"declare([1] * 9, {options})").status == 0
     for flags in (["--fail-under", "acc=0.5"], ["--fail-on-regression"]):
-        assert command(*flags, body=f"declare([0.25], {options})").status == 1
+        for value in (0.25, None):
+            assert command(*flags, body=f"declare([{value}], {options})").status == 1
 
 
 def gated(command, body, *flags):

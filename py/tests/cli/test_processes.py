@@ -50,10 +50,10 @@ def test_local_eval_needs_no_account_and_leaves_nothing_behind(tmp_path):
         'from braintrust import Eval\r\nEval("é", [{"input": 1}], str, [lambda output: {"name": "né", "score": 1}])'
     )
     (tmp_path / "eval_a.py").write_bytes(source.encode("utf-8-sig"))
-    env = {**os.environ, "PYTHONUTF8": "1", "http_proxy": "http://127.0.0.1:1"}
+    env = {**os.environ, "PYTHONIOENCODING": "ascii", "http_proxy": "http://127.0.0.1:1"}
     done = run("eval", "--local", "--fail-under", "né=1", cwd=tmp_path, env=env)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "100.00% 'né' score" in done.stdout
+    assert r"100.00% 'n\xe9' score" in done.stdout
     assert os.listdir(os.environ["HOME"]) == []
 
 

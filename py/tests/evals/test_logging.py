@@ -265,7 +265,9 @@ def test_scorers_read_their_own_trace(braintrust_local):
 
     assert run(task=task, scores=[tools]).summary.cases.problems() == []
     assert seen == {input: [[input], ["eval", "task", "search"], ["search"], ["task"], []] for input in "ab"}
-    first_pages = [request for request in braintrust_local.requests("btql") if not request.json()["query"].get("cursor")]
+    first_pages = [
+        request for request in braintrust_local.requests("btql") if not request.json()["query"].get("cursor")
+    ]
     assert len(first_pages) == 2
     assert run(scores=[everything]).summary.scores["everything"].score == 1
 

@@ -1,6 +1,7 @@
 """The `braintrust` command. Each subcommand is a module with `add_arguments(parser)` and `run(args) -> int`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -21,23 +22,29 @@ class CommandError(Exception):
     """A failure that its message explains, so it is printed without a traceback."""
 
 
+def _add_verbose(parser: argparse.ArgumentParser, default: object) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", default=default, help="show full tracebacks")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="braintrust", description="Run evals and manage what is sent to Braintrust.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     chosen = next((argument for argument in arguments if not argument.startswith("-")), None)
-    verbose = {"action": "store_true", "help": "show full tracebacks"}
-    parser.add_argument("-v", "--verbose", **verbose)  # type: ignore[arg-type]
+    _add_verbose(parser, default=False)
     for name, summary in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if name == chosen:
             # Only the chosen command is imported, which keeps start-up short.
             module = import_module(f".{name}", __name__)
             module.add_arguments(command)
-            command.add_argument("-v", "--verbose", default=argparse.SUPPRESS, **verbose)  # type: ignore[arg-type]
+            _add_verbose(command, default=argparse.SUPPRESS)
             command.set_defaults(run_command=module.run)
     args = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the console's encoding lacks must not fail a command whose work is done.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(args.run_command(args))
     except KeyboardInterrupt:

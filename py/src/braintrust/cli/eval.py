@@ -60,7 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="threads for the sync code of each eval that has no max_concurrency (default: one per CPU)",
     )
     group = parser.add_argument_group("output")
-    group.add_argument("--jsonl", action="store_true", help="print one JSON line per eval, and nothing else on stdout")
+    group.add_argument(
+        "--jsonl", action="store_true", help="print one JSON line per eval; what evals print goes to stderr"
+    )
     group.add_argument("--no-progress-bars", action="store_true", help="show none, even on a terminal")
     add_login_arguments(parser)
 

@@ -78,7 +78,7 @@ async def read_cases(data: Any) -> AsyncGenerator[EvalCase, None]:
 async def rows_from_thread(rows: Iterable[Any], threads: Threads) -> AsyncGenerator[Any, None]:
     """Read rows that come over the network without holding up the event loop."""
     remaining: Iterator[Any] = await threads.call(iter, rows)
-    while batch := await threads.call(list, islice(remaining, _ROWS_PER_READ)):
+    while batch := await threads.call(lambda: list(islice(remaining, _ROWS_PER_READ))):
         for row in batch:
             yield row
 

@@ -158,26 +158,28 @@ class Run:
         plan, read, last_pause = None, 0, monotonic()
         async for case in cases:
             read += 1
+            if self._keep is None or self._keep(case):
+                # Not before the first case: an empty experiment would become the baseline of the next.
+                plan = plan or await self._begin(count * evaluator.trial_count if count and not self._keep else None)
+                await self._start_case(plan, case, room)
+            if self._is_cancelled():
+                return
             if monotonic() - last_pause > _LONGEST_READ_SECONDS:
                 await asyncio.sleep(0)  # Lets the trials start while a slow generator is being read.
                 last_pause = monotonic()
-            if self._keep is not None and not self._keep(case):
-                continue
-            # Not before the first case: an empty experiment would become the baseline of the next.
-            plan = plan or await self._begin(count * evaluator.trial_count if count and not self._keep else None)
-            origin = self._origin_of(case)
-            for index in range(case.trial_count or evaluator.trial_count):
-                await room.acquire()
-                if self._is_cancelled():
-                    return
-                task = asyncio.create_task(self._run_trial(Trial(plan, case, index, origin), len(self._results), room))
-                self._results.append(None)
-                self._running.add(task)
-                task.add_done_callback(self._running.discard)
         if plan is None:
             raise ValueError(await self._requests.call(self._why_no_cases, read))
         if self._bar is not None:
             self._bar.total = len(self._results)
+
+    async def _start_case(self, plan: Plan, case: EvalCase, room: asyncio.Semaphore) -> None:
+        origin = self._origin_of(case)
+        for index in range(case.trial_count or self.evaluator.trial_count):
+            await room.acquire()
+            task = asyncio.create_task(self._run_trial(Trial(plan, case, index, origin), len(self._results), room))
+            self._results.append(None)
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
 
     async def _run_trial(self, trial: Trial, position: int, room: asyncio.Semaphore) -> None:
         try:

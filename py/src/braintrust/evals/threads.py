@@ -121,7 +121,8 @@ def run_blocking(main: Coroutine[Any, Any, _T]) -> _T:
 
 
 async def _wind_down(main: "asyncio.Task[Any]") -> None:
-    await asyncio.gather(main, return_exceptions=True)
+    # Bounded, because a Ctrl-C that lands inside asyncio can lose a task's wake-up.
+    await asyncio.wait([asyncio.gather(main, return_exceptions=True)], timeout=2)
     await cancel_all(asyncio.all_tasks() - {asyncio.current_task()})
     await asyncio.get_running_loop().shutdown_asyncgens()
 

@@ -70,7 +70,7 @@ class Trace(dict[str, Any]):
 
     async def get_thread(self, options: Mapping[str, Any] | None = None) -> list[Any]:
         """The trace as a conversation, made by the project's preprocessor or by `options["preprocessor"]`."""
-        from ..functions import invoke
+        from ..functions.invocation import invoke
 
         await asyncio.to_thread(self._experiment.flush)
         thread = await asyncio.to_thread(
@@ -79,6 +79,7 @@ class Trace(dict[str, Any]):
             function_type="preprocessor",
             mode="json",
             input=dict(self),
+            state=self._evaluator.state,
         )
         if not isinstance(thread, list | None):
             raise ValueError(f"The preprocessor must return a list of messages, got {thread!r:.200}")

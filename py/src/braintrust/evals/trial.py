@@ -12,6 +12,7 @@ from typing import Any
 
 from ..score import checked_score
 from ..tracing.events import checked
+from ..tracing.live_span import LiveSpan
 from ..tracing.span import NOOP_SPAN, Span
 from .cases import EvalCase
 from .definition import Evaluator
@@ -121,7 +122,7 @@ class Trial:
                 # A task that saw `cancel_event` may have returned half an answer.
                 self._check_stopping()
                 result.output = output
-                span.log(output=output)
+                _end_with(span, {"output": output})
             root.log(output=output, metadata=result.metadata, tags=result.tags)
         except BaseException as error:
             self._reraise_interruption(error)
@@ -177,7 +178,7 @@ class Trial:
                 if inspect.isawaitable(returned):
                     returned = await self._plan.threads.result_of(returned)
                 fields, found = grader.read(grader.name, returned)
-                span.log(**fields)
+                _end_with(span, fields)
             self._found[grader] = found
             if found:
                 grader.has_answered = True
@@ -222,6 +223,12 @@ class Trial:
         self._result.scores = {**filled, **self._result.scores}
         # A handler may return scores without logging them, and the service's summary must count them too.
         self._root.log(scores=filled or None)
+
+
+def _end_with(span: Span, fields: Mapping[str, Any]) -> None:
+    """Log and end in one write."""
+    if isinstance(span, LiveSpan):
+        span.end_with(checked(fields))
 
 
 def _formatted(error: BaseException) -> str:

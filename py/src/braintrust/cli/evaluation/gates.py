@@ -12,11 +12,13 @@ _ROUNDING = 1e-9
 def lowest_means(result: EvalResultWithSummary) -> dict[str, float | None]:
     """Each score's mean over this run's cases or in the service's summary, whichever is lower.
 
-    Only the service sees scores that a task logs on a span. Only the cases are free of the rows of earlier runs.
+    Only the service sees scores that a task logs on a span. But its summary may lag behind the last rows, and with
+    `update=True` it includes the rows of earlier runs.
     """
     means = score_means(result.results)
     for name, entry in result.summary.scores.items():
-        means[name] = min((mean for mean in (means.get(name), entry.score) if mean is not None), default=None)
+        own = means.get(name, entry.score)
+        means[name] = own if own is None or entry.score is None else min(own, entry.score)
     return means
 
 
@@ -27,9 +29,7 @@ def below_threshold(name: str, mean: float | None, threshold: float) -> Iterator
         yield f"--fail-under {name}={threshold:g}: score '{name}' is {mean:.9g}"
 
 
-def regressions(
-    result: EvalResultWithSummary, baseline: Mapping[str, ScoreSummary] | None, has_older_rows: bool
-) -> Iterator[str]:
+def regressions(result: EvalResultWithSummary, baseline: Mapping[str, ScoreSummary] | None) -> Iterator[str]:
     summary = result.summary
     if summary.experiment_id is None or summary.comparison.status != "success":
         yield "the eval has no summary from the service to compare"
@@ -44,14 +44,12 @@ def regressions(
     baseline_name = f"baseline '{summary.comparison_experiment_name}'"
     if not before:
         yield f"{baseline_name} has no scores"
-    # Otherwise the service's means are compared, so that both sides are averaged in the same way.
-    own_means = score_means(result.results) if has_older_rows else {}
+    means = lowest_means(result)
     for name, old in before.items():
-        entry = summary.scores.get(name)
-        own = own_means.get(name, 1)
-        if entry is None or entry.score is None or own is None:
+        entry, new = summary.scores.get(name), means.get(name)
+        if entry is None or new is None:
             yield f"score '{name}' is {old:.9g} in {baseline_name} and now has no value"
-        elif not (new := min(entry.score, own)) >= old - _ROUNDING:
+        elif not new >= old - _ROUNDING:
             yield f"score '{name}' fell to {new:.9g} from {old:.9g} in {baseline_name}"
         elif (entry.regressions or 0) > (entry.improvements or 0):
             # The mean alone would miss it when easy cases were added or hard ones removed.

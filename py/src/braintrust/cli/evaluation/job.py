@@ -68,7 +68,7 @@ class Job:
             if name in self.means:
                 self.failures += gates.below_threshold(name, self.means[name], threshold)
         if args.fail_on_regression:
-            found = gates.regressions(result, self.history.baseline_scores, self.evaluator.update)
+            found = gates.regressions(result, self.history.baseline_scores)
             self.failures += [f"--fail-on-regression: {reason}" for reason in found]
 
     def _why_unfinished(self, stopped_by: str | None) -> str:

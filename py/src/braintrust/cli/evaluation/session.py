@@ -175,7 +175,7 @@ class Session:
         return f"reporter '{reporter.name}' crashed: {describe(error)}"
 
     def _record(self, job: Job) -> None:
-        experiment = job.run.target.experiment if job.run and job.result else None
+        experiment = job.run.target.experiment if job.run else None
         # A new experiment starts out as not passed. One that is updated may still say that it has.
         if experiment is None or (job.failures and not job.evaluator.update):
             return
