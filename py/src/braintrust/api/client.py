@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from .baselines import BaselinesAPI
     from .environment_objects import EnvironmentObjectsAPI
     from .ingestion import IngestionAPI
+    from .invocation import InvocationAPI
+    from .publishing import PublishingAPI
     from .queries import QueriesAPI
 
 C = TypeVar("C", bound="_Client")
@@ -165,3 +167,15 @@ class BraintrustClient(_Client):
         from .ingestion import IngestionAPI
 
         return IngestionAPI(self._channel)
+
+    @cached_property
+    def invocation(self) -> "InvocationAPI":
+        from .invocation import InvocationAPI
+
+        return InvocationAPI(self._channel)
+
+    @cached_property
+    def publishing(self) -> "PublishingAPI":
+        from .publishing import PublishingAPI
+
+        return PublishingAPI(self._channel)

@@ -49,6 +49,24 @@ def default_data(declared: Mapping[str, Any]) -> dict[str, Any]:
     return data
 
 
+def describe_parameters(declared: Declared) -> dict[str, Any]:
+    """The form in which a published eval tells the web app which controls to show."""
+    if isinstance(declared, RemoteEvalParameters):
+        source = {
+            "parametersId": declared.id,
+            "slug": declared.slug,
+            "name": declared.name,
+            "projectId": declared.project_id,
+            "version": declared.version,
+        }
+        return {"type": "braintrust.parameters", "schema": declared.schema, "source": source}
+    controls = {}
+    for name, schema in parameters_schema(declared)["properties"].items():
+        control = {"type": schema["x-bt-type"]} if "x-bt-type" in schema else {"type": "data", "schema": schema}
+        controls[name] = control | {key: schema[key] for key in ("description", "default") if key in schema}
+    return {"type": "braintrust.staticParameters", "schema": controls, "source": None}
+
+
 def model_schema(model: Any) -> dict[str, Any]:
     """The JSON Schema of a pydantic class."""
     if not _is_model(model):

@@ -1,6 +1,8 @@
 """Coroutine forms of blocking functions."""
 
+import contextvars
 import functools
+import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
 
@@ -8,22 +10,42 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+async def in_thread(work: Callable[[], T]) -> T:
+    """Run `work` on a thread of its own, in the caller's context.
+
+    The loop's executor has a few more threads than there are CPUs. Calls that wait for minutes would queue up
+    behind each other there, starve the program's own work, and hold up its exit.
+    """
+    import asyncio
+    from concurrent.futures import Future
+
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="braintrust-call", daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
 def on_worker_thread(
     function: Callable[P, T], then: Callable[[T], object] | None = None
 ) -> Callable[P, Coroutine[Any, Any, T]]:
     """`function` as `<name>_async`. `then` is given its result, on the same thread."""
 
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        result = function(*args, **kwargs)
-        if then is not None:
-            then(result)
-        return result
-
     @functools.wraps(function)
     async def coroutine(*args: P.args, **kwargs: P.kwargs) -> T:
-        import asyncio
+        def work() -> T:
+            result = function(*args, **kwargs)
+            if then is not None:
+                then(result)
+            return result
 
-        return await asyncio.to_thread(call, *args, **kwargs)
+        return await in_thread(work)
 
     coroutine.__name__ = coroutine.__qualname__ = f"{function.__name__}_async"
     coroutine.__doc__ = (

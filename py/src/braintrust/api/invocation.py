@@ -1,0 +1,113 @@
+"""Running functions and evals on the server. A call runs code and costs money, so it is never sent twice."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ._routing import RequestTarget
+from ._service import Operation, Response, Service
+from .errors import BraintrustTransportError
+from .policies import RetryMode
+
+# A model can think for minutes before its first byte, and giving up does not stop the bill.
+_IDLE = 300.0
+
+
+def _operation(id: str, path: str, target: RequestTarget = RequestTarget.API) -> Operation:
+    return Operation(id, "POST", path, RetryMode.NONE, target=target, idle_timeout=_IDLE, runs_user_code=True)
+
+
+INVOKE = _operation("invoke", "/function/invoke", RequestTarget.PROXY)
+POST_FUNCTION_ID_INVOKE = _operation("postFunctionIdInvoke", "/v1/function/{function_id}/invoke")
+EVAL_LAUNCH = _operation("evalLaunch", "/v1/eval")
+
+
+class ServerEvent(NamedTuple):
+    event: str
+    data: str
+
+
+class EventStream:
+    """Server-sent events, each as it arrives. It raises `BraintrustTransportError` if they stop before `done`."""
+
+    def __init__(self, response: Response, final_events: tuple[str, ...] = ("done",)) -> None:
+        assert response.stream is not None
+        self._close = response.stream.close
+        self._events = _events(response, final_events)
+
+    def __iter__(self) -> "EventStream":
+        return self
+
+    def __next__(self) -> ServerEvent:
+        return next(self._events)
+
+    def close(self) -> None:
+        """Drop the connection. Any thread may call it."""
+        self._close()
+
+    def __enter__(self) -> "EventStream":
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def _events(response: Response, final_events: tuple[str, ...]) -> Iterator[ServerEvent]:
+    from sseclient import SSEClient
+
+    stream = response.stream
+    assert stream is not None
+    last = None
+
+    def chunks() -> Iterator[bytes]:
+        yield from stream.chunks
+        # Raised from here, so that the parser does not pass off half an event as a whole one.
+        if last not in final_events:
+            raise BraintrustTransportError(
+                method="POST",
+                url=response.request.shown_url,
+                attempts=response.attempts,
+                retryable=False,
+                transient=True,
+                reason="the stream ended before its 'done' event, so the result is incomplete",
+                note="The request was not sent again, because it may have taken effect",
+            )
+
+    try:
+        for event in SSEClient(chunks()).events():
+            last = event.event
+            yield ServerEvent(event.event, event.data)
+            if last == "done":
+                return
+    finally:
+        stream.close()
+
+
+class InvocationAPI(Service):
+    """Each method returns the decoded JSON, or an `EventStream` when the body has `"stream": True`."""
+
+    def invoke(self, *, body: Mapping[str, Any], project_id: str | None = None, org_name: str | None = None) -> Any:
+        """Run the function that the body names. `project_id` says where a bare `slug` is looked up."""
+        scope = {"x-bt-project-id": project_id, "x-bt-org-name": org_name}
+        return self._run(INVOKE, body, headers={name: value for name, value in scope.items() if value})
+
+    def post_function_id_invoke(self, function_id: str, *, body: Mapping[str, Any] | None = None) -> Any:
+        """Run the function with this id."""
+        return self._run(POST_FUNCTION_ID_INVOKE, body or {}, path=(function_id,))
+
+    def eval_launch(self, *, body: Mapping[str, Any]) -> Any:
+        """Run an eval whose data, task and scorers are stored in Braintrust, and return its summary."""
+        # The spec promises a last event "upon completion", and does not say that `done` follows it.
+        return self._run(EVAL_LAUNCH, body, final_events=("summary", "done"))
+
+    def _run(
+        self,
+        operation: Operation,
+        body: Mapping[str, Any],
+        path: tuple[str, ...] = (),
+        headers: Mapping[str, str] | None = None,
+        final_events: tuple[str, ...] = ("done",),
+    ) -> Any:
+        if not body.get("stream"):
+            return self._call(operation, path=path, body=body, headers=headers)
+        headers = {**(headers or {}), "accept": "text/event-stream"}
+        return EventStream(self._send(operation, path=path, body=body, headers=headers, stream=True), final_events)

@@ -1,0 +1,162 @@
+"""`BraintrustStream`: a function's result while it is being produced."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from ..api.invocation import EventStream
+from ..prompts.threaded import in_thread
+from .chunks import BraintrustInvokeError, BraintrustStreamChunk, to_chunk
+
+_UNKNOWN: Any = object()
+
+
+class _Source:
+    """The one connection behind a stream and its copies, with the chunks that have arrived."""
+
+    def __init__(self, chunks: Iterator[BraintrustStreamChunk], close: Callable[[], None] | None) -> None:
+        self.arrived: list[BraintrustStreamChunk] = []
+        self._chunks = chunks
+        self._close = close
+        self._lock = threading.Lock()
+        self._is_complete = False
+        self._failure: Exception | None = None
+
+    def at(self, index: int) -> BraintrustStreamChunk | None:
+        """Wait for the chunk at `index`. None past the end of a complete stream."""
+        if index >= len(self.arrived):
+            with self._lock:
+                if index >= len(self.arrived):
+                    self._read()
+        return self.arrived[index] if index < len(self.arrived) else None
+
+    def _read(self) -> None:
+        if self._is_complete:
+            return
+        if self._failure is None:
+            try:
+                self.arrived.append(next(self._chunks))
+                return
+            except StopIteration:
+                self._is_complete = True
+                return
+            except Exception as error:
+                self.stop(error)
+            except BaseException:
+                # An interrupted generator is finished, and its next read would look like a clean end.
+                self.stop(ValueError("The stream was interrupted before its end"))
+                raise
+        assert self._failure is not None
+        raise self._failure
+
+    def stop(self, failure: Exception) -> None:
+        self._failure = self._failure or failure
+        if self._close is not None:
+            self._close()
+
+
+class BraintrustStream:
+    """The chunks of a result, each as it arrives. Iterate over it with `for` or `async for`.
+
+    A stream that is cut short raises, and keeps raising. A function's own failure is an error chunk.
+    """
+
+    def __init__(self, base_stream: "EventStream | Iterable[BraintrustStreamChunk]") -> None:
+        if isinstance(base_stream, EventStream):
+            chunks = (chunk for event in base_stream if (chunk := to_chunk(*event)) is not None)
+            self._source = _Source(chunks, base_stream.close)
+        else:
+            self._source = _Source(iter(base_stream), None)
+        self._position = 0
+        self._is_closed = False
+        self._final = _UNKNOWN
+
+    def copy(self) -> "BraintrustStream":
+        """A second reader of the same call, from this one's position on."""
+        twin = BraintrustStream(())
+        twin._source, twin._position = self._source, self._position
+        return twin
+
+    def final_value(self) -> Any:
+        """Wait for the whole result: the parsed JSON, else the text, else None. It does not advance iteration.
+
+        Raises `BraintrustInvokeError` if the function failed.
+        """
+        if self._final is _UNKNOWN:
+            self._final = self._assemble()
+        return self._final
+
+    async def final_value_async(self) -> Any:
+        """`final_value`, waiting on a worker thread."""
+        return await in_thread(self.final_value)
+
+    def close(self) -> None:
+        """Drop the connection, for the copies too. Iteration ends, and there is no final value unless all had come."""
+        self._is_closed = True
+        self._source.stop(ValueError("The stream was closed before its end"))
+
+    def _assemble(self) -> Any:
+        parts: dict[str, list[str]] = {"text_delta": [], "json_delta": []}
+        index = 0
+        while (chunk := self._source.at(index)) is not None:
+            index += 1
+            if chunk.type == "error":
+                raise BraintrustInvokeError(chunk.data)
+            if chunk.type == "text_delta" or chunk.type == "json_delta":
+                parts[chunk.type].append(chunk.data)
+        if parts["json_delta"]:
+            try:
+                return json.loads("".join(parts["json_delta"]))
+            except ValueError as error:
+                raise BraintrustInvokeError(f"The function's result is not valid JSON: {error}") from error
+        if parts["text_delta"]:
+            # The server cuts text in UTF-16 units, so an emoji can arrive as two halves.
+            return "".join(parts["text_delta"]).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return None
+
+    def _logged_value(self) -> Any:
+        return self.final_value()
+
+    def _peek(self, index: int) -> BraintrustStreamChunk | None:
+        try:
+            return None if self._is_closed else self._source.at(index)
+        except Exception:
+            if self._is_closed:
+                return None
+            raise
+
+    def __iter__(self) -> "BraintrustStream":
+        return self
+
+    def __next__(self) -> BraintrustStreamChunk:
+        chunk = self._peek(self._position)
+        if chunk is None:
+            raise StopIteration
+        self._position += 1
+        return chunk
+
+    def __aiter__(self) -> "BraintrustStream":
+        return self
+
+    async def __anext__(self) -> BraintrustStreamChunk:
+        # The position moves only after the wait, so a cancelled wait loses no chunk.
+        peek = partial(self._peek, self._position)
+        chunk = peek() if self._position < len(self._source.arrived) else await in_thread(peek)
+        if chunk is None:
+            raise StopAsyncIteration
+        self._position += 1
+        return chunk
+
+    def __enter__(self) -> "BraintrustStream":
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> "BraintrustStream":
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.close()
