@@ -69,6 +69,14 @@ def test_an_outdated_version_cannot_pass_a_filter_that_the_current_one_fails(htt
     assert len(http.ok("POST", "/btql", {"query": query, "version": version})["data"]) == 2
 
 
+def test_the_audit_log_of_rows_includes_deletions(http, dataset):
+    writes = [{}, {}, {"_is_merge": True, "input": 1}, {"_object_delete": True}]
+    versions = [http.log(write, id="a", dataset_id=dataset) for write in writes]
+    entries = http.ok("POST", "/btql", {"query": tree("dataset", dataset), "audit_log": True})["data"][::-1]
+    assert [entry["_xact_id"] for entry in entries] == versions
+    assert [entry["audit_data"]["action"] for entry in entries] == ["upsert", "upsert", "merge", "delete"]
+
+
 def test_prompt_history(http, project):
     created = http.create("prompt", project_id=project, name="p", slug="p")
     patched = http.ok("PATCH", f"/v1/prompt/{created['id']}", {"description": "d"})

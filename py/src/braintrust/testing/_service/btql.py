@@ -12,7 +12,7 @@ from .core import Call, items, optional, parse_count, required, route
 from .expressions import Expression, compile_expression, operands, ordering
 from .fetch import PAGE_LIMIT, page_response, version_of
 from .query_text import parse_query
-from .rows import CONTAINER_TYPES, cursor_after, open_container, scan
+from .rows import AUDIT_COLUMNS, CONTAINER_TYPES, audit_log, cursor_after, open_container, scan
 
 _CLAUSES = ("select", "from", "filter", "sort", "limit", "cursor")
 _FUNCTION_SOURCES = {"project_prompts": functions.PROMPT, "project_functions": functions.FUNCTION}
@@ -51,6 +51,7 @@ class _Query:
         if unknown := [name for name, value in tree.items() if name not in _CLAUSES and value is not None]:
             raise unsupported(f"the BTQL clause {unknown[0]}")
         self._call, self._tree = call, tree
+        self._version, self._audit = version_of(call.body), bool(call.body.get("audit_log"))
         source = required(tree, "from", dict)
         self._source, argument = _call_parts(source)
         self._id = required(argument, "value")
@@ -59,7 +60,7 @@ class _Query:
         self._columns: Collection[str]
         if self._source in CONTAINER_TYPES:
             self._container = open_container(call, self._source, self._id)
-            self._columns = self._container.all_columns
+            self._columns = AUDIT_COLUMNS if self._audit else self._container.all_columns
         elif self._source in _FUNCTION_SOURCES:
             self._columns = [*_FUNCTION_SOURCES[self._source].fields, "audit_data"]
         else:
@@ -71,10 +72,8 @@ class _Query:
         return compile_expression(node, self._columns)
 
     def _events(self) -> Iterator[Match]:
-        if self._call.body.get("audit_log"):
-            raise unsupported("audit_log for rows; read their audit_data column")
         cursor, key = optional(self._tree, "cursor"), _indexed_key(self._filter)
-        for entry, current in scan(self._call.store, self._container.id, version_of(self._call.body), cursor, key):
+        for entry, current in scan(self._call.store, self._container.id, self._version, cursor, key):
             row = entry.row()
             # An outdated version is served only after the current one, or a client could not know to drop it.
             if self._passes(row) is True and (entry is current or self._passes(current.row()) is True):
@@ -82,18 +81,23 @@ class _Query:
 
     def _function_rows(self) -> Iterator[Json]:
         call, kind = self._call, _FUNCTION_SOURCES[self._source]
-        version, audit = version_of(call.body), call.body.get("audit_log")
         for function in call.store.children("function", call.find("project", self._id, 403, text=False)["id"]):
-            writes = functions.history(call, function["id"], version)
-            for action, stored in islice(writes, None if audit else 1):
-                row = functions.as_read(kind, stored) | ({"audit_data": {"action": action}} if audit else {})
-                if functions.is_shown(kind, stored) and self._passes(row) is True:
+            writes = functions.history(call, function["id"], self._version)
+            for action, stored in islice(writes, None if self._audit else 1):
+                row = functions.as_read(kind, stored) | ({"audit_data": {"action": action}} if self._audit else {})
+                if functions.is_shown(kind, stored):
                     yield row
 
-    def _functions(self) -> Iterator[Match]:
-        """There are few of these, so their cursor is a plain count."""
-        start = parse_count(self._tree.get("cursor"), "cursor", 0)
-        return islice(((row, str(at)) for at, row in enumerate(self._function_rows(), 1)), start, None)
+    def _matches(self) -> Iterator[Match]:
+        if self._source in _FUNCTION_SOURCES:
+            rows = self._function_rows()
+        elif self._audit:
+            rows = audit_log(self._call.store, self._container.id, self._version)
+        else:
+            return self._events()
+        # Clients read little of these, so their cursor is a plain count.
+        rest = islice(enumerate(rows, 1), parse_count(self._tree.get("cursor"), "cursor", 0), None)
+        return ((row, str(at)) for at, row in rest if self._passes(row) is True)
 
     def _sorted(self, rows: list[Json], keys: list[Json]) -> list[Json]:
         for key in reversed(keys):
@@ -121,7 +125,7 @@ class _Query:
         aggregated = sum(required(column, "expr", dict).get("op") == "function" for column in named) == len(selected)
         if (aggregated or sort) and self._tree.get("cursor"):
             raise unsupported("a cursor on a sorted or aggregate query")
-        matches = self._events() if self._source in CONTAINER_TYPES else self._functions()
+        matches = self._matches()
         if aggregated:
             return [self._aggregate(named, matches)][:limit], None
         readers = {required(column, "alias"): self._compile(column["expr"]) for column in named}

@@ -128,6 +128,27 @@ def scan(
                 yield entry, current
 
 
+AUDIT_COLUMNS = ("id", "_xact_id", "audit_data", "metadata", "source")
+
+# An entry that ended was deleted, unless the same transaction wrote its id into another trace.
+_AUDIT_LOG = """
+SELECT xact, versions.seq, id, audit FROM rows JOIN versions ON row = rows.seq
+WHERE container = :container AND xact <= :version
+UNION ALL
+SELECT ended, NULL, id, NULL FROM rows WHERE container = :container AND ended <= :version AND NOT EXISTS (
+  SELECT 1 FROM rows AS later JOIN versions ON row = later.seq
+  WHERE later.container = rows.container AND later.id = rows.id AND later.seq > rows.seq AND xact = rows.ended)
+ORDER BY 1 DESC, 2 DESC
+"""
+
+
+def audit_log(store: Store, container: str, version: int) -> Iterator[Json]:
+    """One entry for each write or deletion, newest first."""
+    deletion = {"audit_data": {"action": "delete"}, "metadata": {}, "source": "api"}
+    for xact, _, id, audit in store.execute(_AUDIT_LOG, {"container": container, "version": version}):
+        yield {"id": id, "_xact_id": str(xact), **(decode(audit) if audit else deletion)}
+
+
 def cursor_after(entry: Entry) -> str:
     # It starts with "+/", so that a client which does not escape the service's cursors fails here too.
     return base64.b64encode(b"\xfb\xff" + entry.seq.to_bytes(6, "big")).decode().rstrip("=")
