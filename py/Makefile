@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint format
+.PHONY: demo test soak lint format
 
 # The demo needs the package alone, so a first run does not wait for the development tools.
 $(VENV)/.installed: pyproject.toml
@@ -19,6 +19,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n 4 $(ARGS)
+
+soak: $(VENV)/.installed-dev
+	SOAK_SECONDS=$(or $(SECONDS),300) SOAK_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -q -s tests/delivery/test_soak.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -41,3 +44,14 @@ generate-api-client: $(VENV)/.installed-dev
 
 check-api-client-codegen: $(VENV)/.installed-dev
 	$(BIN)/python scripts/generate-api-client.py --check
+
+.PHONY: bench
+
+# Both sides use one interpreter, so the official SDK's environment is made from ours.
+.venv-official/.installed: | $(VENV)/.installed
+	$(BIN)/python -m venv .venv-official
+	.venv-official/bin/python -m pip install --quiet braintrust==0.58.0
+	touch $@
+
+bench: $(VENV)/.installed .venv-official/.installed
+	$(BIN)/python benchmarks/run.py $(ARGS)
