@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .._serializable import Serializable
+from .._state import get_state
 
 if TYPE_CHECKING:
     from ..experiments import Experiment
@@ -73,13 +74,16 @@ class Trace(dict[str, Any]):
         from ..functions.invocation import invoke
 
         await asyncio.to_thread(self._experiment.flush)
+        login = get_state(self._evaluator.state).account().credential
         thread = await asyncio.to_thread(
             invoke,
             global_function=(options or {}).get("preprocessor") or "project_default",
             function_type="preprocessor",
             mode="json",
             input=dict(self),
-            state=self._evaluator.state,
+            api_key=login.api_key,
+            app_url=login.app_url,
+            org_name=login.org_name,
         )
         if not isinstance(thread, list | None):
             raise ValueError(f"The preprocessor must return a list of messages, got {thread!r:.200}")
