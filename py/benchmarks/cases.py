@@ -1,0 +1,142 @@
+"""What is measured, and how much faster than the official SDK it is meant to be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One line of the report: the program's figure of that `name`, for each `per` if given, else in total."""
+
+    label: str
+    goal: float = 2
+    name: str = "wall"
+    per: str | None = None
+    #: How many `per` there are in one unit of the program's work.
+    times: int = 1
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    program: str
+    n: int
+    #: What the server must have counted after `n` units of work, warm-up included.
+    counts: Callable[[int], dict[str, int]]
+    figures: list[Figure]
+    shape: str | None = None
+    #: Seconds that the server waits before each answer.
+    latency: float = 0
+    #: Slow cases run once, whatever `--repeats` says.
+    once: bool = False
+    ours_only: bool = False
+
+
+def _each(name: str, times: int = 1) -> Callable[[int], dict[str, int]]:
+    return lambda n: {name: times * (n + 1)}
+
+
+def _exactly(name: str, count: int) -> Callable[[int], dict[str, int]]:
+    return lambda n: {name: count}
+
+
+def _served(n: int) -> dict[str, int]:
+    return {"served": n}
+
+
+def _attached(n: int) -> dict[str, int]:
+    return {"rows": n + 1, "uploaded bytes": 100_000 * (n + 1), "POST /attachment/status": n + 1}
+
+
+def _nothing(n: int) -> dict[str, int]:
+    return {}
+
+
+def _log(name: str, n: int, shape: str, label: str, once: bool = False) -> Case:
+    return Case(name, "log", n, _each("rows"), [Figure(f"Logging {label}", per="row")], shape, once=once)
+
+
+def _read(name: str, n: int, shape: str, label: str, **options: bool) -> Case:
+    return Case(name, "read", n, _served, [Figure(f"Iterating {label}", per="row")], shape, **options)
+
+
+def _trace(name: str, n: int, label: str, goal: float = 2) -> Case:
+    figure = Figure(label, goal, per="span", times=3)
+    return Case(name, name.replace("-", "_"), n, _each("rows", 3), [figure], "100 B")
+
+
+def _eval(name: str, program: str, n: int, label: str, goal: float = 2, once: bool = False) -> Case:
+    return Case(name, program, n, _each("rows", 4), [Figure(label, goal, per="case")], once=once)
+
+
+def _calls(name: str, program: str, n: int, counts: Callable, label: str, goal: float = 2) -> Case:
+    return Case(name, program, n, counts, [Figure(label, goal, per="call")])
+
+
+_GET, _PROMPT, _INVOKE = "GET /v1/project/ID", "GET /v1/prompt", "POST /function/invoke"
+_START = [Figure("`import braintrust`", 10, "import"), Figure("From that import to the first REST response")]
+_LOG = [
+    Figure("`Experiment.log` of a 1 KB row, caller's CPU", 4, "caller", "row"),
+    Figure("10,000 such rows through `flush()`, 30 ms latency", 4, per="row"),
+]
+_READ = [
+    Figure("Iterating 100,000 dataset rows of 1 KB"),
+    Figure("The same: time to first row", 20, "first"),
+    Figure("The same: peak memory", 4, "memory"),
+]
+_LOCAL = [
+    Figure("Local backend: logging 5,000 rows of 1 KB", per="row"),
+    Figure("The same: summarizing them", name="summary", per="row"),
+    Figure("The same: reading them back", name="read", per="row"),
+]
+
+CASES = [
+    Case("start", "first_response", 1, _exactly(_GET, 1), _START),
+    Case("rest", "rest", 1000, _each(_GET), [Figure("CPU for one small REST call", 2.5, "cpu", "call")]),
+    Case("log", "log", 10_000, _each("rows"), _LOG, "1 KB", latency=0.03),
+    _trace("trace", 2000, "Nested `@traced` calls through `flush()`", 4),
+    Case("read", "read", 100_000, _served, _READ, "1 KB"),
+    _calls("prompt-latest", "load_latest", 500, _each(_PROMPT), "`load_prompt().build()`, latest", 2.5),
+    # How often a pinned version is requested is up to the SDK.
+    _calls("prompt-pinned", "load_pinned", 500, _nothing, "`load_prompt().build()`, pinned version", 20),
+    _calls("prompt-build", "build", 3000, _exactly(_PROMPT, 1), "`Prompt.build()` alone"),
+    _eval("eval", "evaluate", 1000, "`Eval`, trivial task and two scorers, 1,000 cases", 4),
+    Case("first-row", "first_row", 1, _exactly("rows", 1), [Figure("From import to the first row delivered")]),
+    Case("cli-help", "cli_help", 1, _nothing, [Figure("`braintrust --help`")]),
+    Case("cli-eval", "cli_eval", 1, _exactly("rows", 30), [Figure("`braintrust eval`, 10 cases")]),
+    _calls("rest-threads", "rest_threads", 1000, _each(_GET), "REST calls from 32 threads"),
+    Case("pages", "pages", 30_000, _served, [Figure("Listing 30,000 projects, 100 a page", per="item")]),
+    Case("btql", "query", 30_000, _served, [Figure("A BTQL filter over 30,000 rows of 1 KB", per="row")], "1 KB"),
+    Case("insert", "insert", 5000, _each("rows"), [Figure("`Dataset.insert` of 1 KB rows", per="row")], "1 KB"),
+    _calls("invoke", "invoke", 500, _each(_INVOKE), "`invoke`"),
+    Case("stream", "stream", 10_000, _exactly(_INVOKE, 2), [Figure("Streaming `invoke`", per="event")]),
+    Case("attach", "attach", 200, _attached, [Figure("Rows with a 100 KB attachment", per="row")]),
+    _trace("trace-async", 1000, "`@traced` in 1,000 async tasks"),
+    _trace("trace-threads", 1000, "`@traced` in 32 threads"),
+    _eval("eval-async", "evaluate_async", 500, "`Eval` with an async task, 500 cases"),
+    _log("log-100b", 3000, "100 B", "100 B rows"),
+    _log("log-1mb-text", 100, "1 MB of text", "1 MB rows of text"),
+    _log("log-1mb-objects", 20, "1 MB of objects", "1 MB rows of 10,000 objects"),
+    _log("log-embedding", 500, "embedding", "rows of 1,536 floats"),
+    _log("log-deep", 1000, "deep", "rows nested 80 deep"),
+    _log("log-non-ascii", 3000, "non-ASCII", "1 KB rows of non-ASCII text"),
+    _log("log-dataclasses", 2000, "dataclasses", "1 KB rows of dataclasses"),
+    _read("read-100b", 100_000, "100 B", "100,000 dataset rows of 100 B"),
+    _read("read-1mb", 100, "1 MB of text", "100 dataset rows of 1 MB"),
+    _read("read-deep", 5000, "deep", "dataset rows nested 80 deep"),
+    _read("read-non-ascii", 30_000, "non-ASCII", "1 KB dataset rows of non-ASCII text"),
+    _log("log-x10", 100_000, "1 KB", "100,000 rows of 1 KB", once=True),
+    _eval("eval-x10", "evaluate", 10_000, "`Eval`, 10,000 cases", once=True),
+    # The official SDK keeps every row, and would need about 3 GB.
+    _read("read-x10", 1_000_000, "1 KB", "1,000,000 dataset rows of 1 KB", once=True, ours_only=True),
+    Case(
+        "replay",
+        "replay",
+        10_000,
+        lambda n: {"rows": n},
+        [Figure("Outbox replay of 10,000 rows of 1 KB", per="row")],
+        "1 KB",
+        ours_only=True,
+    ),
+    Case("local", "local_backend", 5000, _nothing, _LOCAL, "1 KB", ours_only=True),
+]
