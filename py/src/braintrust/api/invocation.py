@@ -1,10 +1,13 @@
 """Running functions and evals on the server. A call runs code and costs money, so it is never sent twice."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
+from ._messages import Stream
 from ._routing import RequestTarget
 from ._service import Operation, Response, Service
+from ._sse import ServerEvent, parse_events
 from .errors import BraintrustTransportError
 from .policies import RetryMode
 
@@ -21,18 +24,15 @@ POST_FUNCTION_ID_INVOKE = _operation("postFunctionIdInvoke", "/v1/function/{func
 EVAL_LAUNCH = _operation("evalLaunch", "/v1/eval")
 
 
-class ServerEvent(NamedTuple):
-    event: str
-    data: str
-
-
 class EventStream:
     """Server-sent events, each as it arrives. It raises `BraintrustTransportError` if they stop before `done`."""
 
     def __init__(self, response: Response, final_events: tuple[str, ...] = ("done",)) -> None:
         assert response.stream is not None
         self._close = response.stream.close
-        self._events = _events(response, final_events)
+        #: The same events, grouped by the read that brought them.
+        self.batches = _until_done(response, response.stream, final_events)
+        self._events = chain.from_iterable(self.batches)
 
     def __iter__(self) -> "EventStream":
         return self
@@ -51,35 +51,28 @@ class EventStream:
         self.close()
 
 
-def _events(response: Response, final_events: tuple[str, ...]) -> Iterator[ServerEvent]:
-    from sseclient import SSEClient
-
-    stream = response.stream
-    assert stream is not None
+def _until_done(response: Response, stream: Stream, final_events: tuple[str, ...]) -> Iterator[list[ServerEvent]]:
     last = None
-
-    def chunks() -> Iterator[bytes]:
-        yield from stream.chunks
-        # Raised from here, so that the parser does not pass off half an event as a whole one.
-        if last not in final_events:
-            raise BraintrustTransportError(
-                method="POST",
-                url=response.request.shown_url,
-                attempts=response.attempts,
-                retryable=False,
-                transient=True,
-                reason="the stream ended before its 'done' event, so the result is incomplete",
-                note="The request was not sent again, because it may have taken effect",
-            )
-
     try:
-        for event in SSEClient(chunks()).events():
-            last = event.event
-            yield ServerEvent(event.event, event.data)
-            if last == "done":
+        for batch in parse_events(stream.chunks):
+            names = [each.event for each in batch]
+            if "done" in names:
+                yield batch[: names.index("done") + 1]
                 return
+            last = names[-1]
+            yield batch
     finally:
         stream.close()
+    if last not in final_events:
+        raise BraintrustTransportError(
+            method="POST",
+            url=response.request.shown_url,
+            attempts=response.attempts,
+            retryable=False,
+            transient=True,
+            reason="the stream ended before its 'done' event, so the result is incomplete",
+            note="The request was not sent again, because it may have taken effect",
+        )
 
 
 class InvocationAPI(Service):

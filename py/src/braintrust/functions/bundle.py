@@ -1,6 +1,7 @@
 """Builds the zip that the server runs code functions from: dependencies, this SDK and the user's modules."""
 
 import io
+import logging
 import shutil
 import subprocess
 import sys
@@ -38,12 +39,16 @@ def build_bundle(sources: Sources, requirements: Path | None) -> bytes:
         # If the requirements name a `braintrust` package, that one is wanted.
         sdk = {} if (target / "braintrust").is_dir() else _files_in(SDK_FOLDER, "braintrust/")
         files = {**installed, **sdk, **sources.files}
-        if missing := sorted(sources.required - _top_level_names(files)):
-            raise ValueError(
-                f"The code imports {', '.join(missing)}, which the bundle would lack. "
-                "List the packages in a file and pass it with --requirements."
-            )
+        _check_imports(sources, _top_level_names(files))
         return _zip(files, f"import importlib\n\nimportlib.import_module({sources.entry_module!r})\n")
+
+
+def _check_imports(sources: Sources, bundled: set[str]) -> None:
+    advice = "which the bundle would lack. List the packages in a file and pass it with --requirements."
+    if missing := sources.required - bundled:
+        raise ValueError(f"The code imports {', '.join(sorted(missing))}, {advice}")
+    if doubtful := sources.imported - bundled:
+        logging.getLogger("braintrust").warning("The code may import %s, %s", ", ".join(sorted(doubtful)), advice)
 
 
 def _well_known_pins(sources: Sources, present: set[str]) -> list[str]:

@@ -62,7 +62,7 @@ def to_chunk(event: str, data: str) -> BraintrustStreamChunk | None:
     """None for an event that has no chunk, such as `start`, `done` or one that is newer than this code."""
     try:
         if event == "text_delta":
-            return BraintrustTextChunk("" + json.loads(data))
+            return BraintrustTextChunk(_json_string(data))
         if event == "json_delta":
             return BraintrustJsonChunk(data)
         if event == "error":
@@ -79,3 +79,14 @@ def to_chunk(event: str, data: str) -> BraintrustStreamChunk | None:
             return BraintrustErrorChunk(data)
         raise BraintrustInvokeError(f"The stream has a malformed {event} event: {data!r:.200}") from error
     return None
+
+
+def _json_string(data: str) -> str:
+    # Most tokens have no escape, and then the text between the quotes is the value.
+    text = data[1:-1]
+    if data == f'"{text}"' and "\\" not in text and '"' not in text:
+        return text
+    value = json.loads(data)
+    if not isinstance(value, str):
+        raise TypeError("not a string")
+    return value

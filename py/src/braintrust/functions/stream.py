@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from ..api.invocation import EventStream
@@ -16,9 +17,9 @@ _UNKNOWN: Any = object()
 class _Source:
     """The one connection behind a stream and its copies, with the chunks that have arrived."""
 
-    def __init__(self, chunks: Iterator[BraintrustStreamChunk], close: Callable[[], None] | None) -> None:
+    def __init__(self, batches: Iterator[Iterable[BraintrustStreamChunk]], close: Callable[[], None] | None) -> None:
         self.arrived: list[BraintrustStreamChunk] = []
-        self._chunks = chunks
+        self._batches = batches
         self._close = close
         self._lock = threading.Lock()
         self._is_complete = False
@@ -26,30 +27,29 @@ class _Source:
 
     def at(self, index: int) -> BraintrustStreamChunk | None:
         """Wait for the chunk at `index`. None past the end of a complete stream."""
-        if index >= len(self.arrived):
-            with self._lock:
-                if index >= len(self.arrived):
-                    self._read()
-        return self.arrived[index] if index < len(self.arrived) else None
+        if index < len(self.arrived):
+            return self.arrived[index]
+        with self._lock:
+            while index >= len(self.arrived):
+                if self._is_complete:
+                    return None
+                if self._failure is not None:
+                    raise self._failure
+                self._read()
+            return self.arrived[index]
 
     def _read(self) -> None:
-        if self._is_complete:
-            return
-        if self._failure is None:
-            try:
-                self.arrived.append(next(self._chunks))
-                return
-            except StopIteration:
-                self._is_complete = True
-                return
-            except Exception as error:
-                self.stop(error)
-            except BaseException:
-                # An interrupted generator is finished, and its next read would look like a clean end.
-                self.stop(ValueError("The stream was interrupted before its end"))
-                raise
-        assert self._failure is not None
-        raise self._failure
+        try:
+            for chunk in next(self._batches):
+                self.arrived.append(chunk)
+        except StopIteration:
+            self._is_complete = True
+        except Exception as error:
+            self.stop(error)
+        except BaseException:
+            # An interrupted generator is finished, and its next read would look like a clean end.
+            self.stop(ValueError("The stream was interrupted before its end"))
+            raise
 
     def stop(self, failure: Exception) -> None:
         self._failure = self._failure or failure
@@ -65,10 +65,10 @@ class BraintrustStream:
 
     def __init__(self, base_stream: "EventStream | Iterable[BraintrustStreamChunk]") -> None:
         if isinstance(base_stream, EventStream):
-            chunks = (chunk for event in base_stream if (chunk := to_chunk(*event)) is not None)
-            self._source = _Source(chunks, base_stream.close)
+            batches = (filter(None, starmap(to_chunk, events)) for events in base_stream.batches)
+            self._source = _Source(batches, base_stream.close)
         else:
-            self._source = _Source(iter(base_stream), None)
+            self._source = _Source(([chunk] for chunk in base_stream), None)
         self._position = 0
         self._is_closed = False
         self._final = _UNKNOWN
@@ -142,8 +142,8 @@ class BraintrustStream:
 
     async def __anext__(self) -> BraintrustStreamChunk:
         # The position moves only after the wait, so a cancelled wait loses no chunk.
-        peek = partial(self._peek, self._position)
-        chunk = peek() if self._position < len(self._source.arrived) else await in_thread(peek)
+        index = self._position
+        chunk = self._peek(index) if index < len(self._source.arrived) else await in_thread(partial(self._peek, index))
         if chunk is None:
             raise StopAsyncIteration
         self._position += 1

@@ -3,11 +3,14 @@
 import contextlib
 import logging
 import os
+import re
 import time
 from typing import NamedTuple
 
 from .._files import remove_quietly, write_private
 
+# The folder is configurable, and trimming it must never delete someone else's file.
+_OWN_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.")
 _log = logging.getLogger("braintrust")
 
 
@@ -63,7 +66,7 @@ class Folder:
 
     def _names(self) -> list[str]:
         try:
-            return os.listdir(self._path)
+            return list(filter(_OWN_NAME.match, os.listdir(self._path)))
         except OSError:
             return []
 
