@@ -1,5 +1,6 @@
 """An independent Python SDK for Braintrust. Names are imported on first use."""
 
+from braintrust import _exit  # noqa: F401
 from braintrust._lazy import load_export
 
 # Importing `typing` for this name alone would be most of the package's import time.

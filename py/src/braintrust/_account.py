@@ -125,9 +125,11 @@ class Account:
                 api_key, credential.app_url, credential.org_name, credential.api_url
             )
         # Kept across failed logins, so that they share one budget and one breaker.
-        client = self._client = self._client or BraintrustClient(
-            api_key=credential.api_key, app_url=credential.app_url, api_url=credential.api_url, config=self._config
-        )
+        client = self._client
+        if client is None or client.api_key != credential.api_key:
+            client = self._client = BraintrustClient(
+                api_key=credential.api_key, app_url=credential.app_url, api_url=credential.api_url, config=self._config
+            )
         return _Login(client, client.auth.login(org_name=credential.org_name).organization)
 
 

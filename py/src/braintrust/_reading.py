@@ -142,6 +142,6 @@ def latest_version(account: Account, kind: str, object_id: str) -> str:
         # A deletion shows only in the history, and a version from before it would bring the row back.
         newest += queries.query(query, audit_log=True)["data"]
     except BraintrustHTTPError as error:
-        if error.status_code != 400:  # A server that cannot sort its history.
+        if error.status_code not in (400, 501):  # A server that cannot sort its history.
             raise
     return str(max((int(row["_xact_id"]) for row in newest), default=0))

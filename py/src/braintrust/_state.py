@@ -76,6 +76,7 @@ class BraintrustState:
         config: ClientConfig | None = None,
     ) -> None:
         previous = self._default
+        previous_credential = previous.credential if previous else None
         account = self.account(
             api_key=api_key, app_url=app_url, org_name=org_name, make_default=True, force_login=force_login
         )
@@ -90,6 +91,8 @@ class BraintrustState:
         except ValueError:
             # A refused key must not become the one that later calls use.
             self._default = previous
+            if previous is not None and previous_credential is not None:
+                previous.credential = previous_credential
             raise
         self._default = account
 

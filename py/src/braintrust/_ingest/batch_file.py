@@ -57,4 +57,6 @@ def _header(line: bytes) -> dict[str, Any] | None:
         header = msgspec.json.decode(line)
     except (ValueError, msgspec.DecodeError):
         return None
-    return header if isinstance(header, dict) and header.get("format") == FORMAT and "rows" in header else None
+    if not isinstance(header, dict) or header.get("format") != FORMAT or not isinstance(header.get("rows"), int):
+        return None
+    return header if header.get("destination") or header.get("attachment") else None

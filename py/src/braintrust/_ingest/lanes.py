@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from .backlog import Backlog, Batch
 from .destinations import Destination, RegistrationError
 from .merging import Write, fold
+from .results import BraintrustDeliveryError
 from .rows import Limits, RowRequest
 from .uploads import Upload
 from .workers import Task, Workers, is_refusal
@@ -109,7 +110,9 @@ class _Registration(Task):
         try:
             _ = self._destination.id
         except Exception as error:
-            if not (is_refusal(error) or isinstance(error, RegistrationError)):
+            # The rows of an experiment's dataset are flushed first, and may have been refused.
+            is_final = isinstance(error, RegistrationError | BraintrustDeliveryError) and not error.transient
+            if not (is_final or is_refusal(error)):
                 raise
             self._lanes.registered(self._destination, error)
         else:

@@ -24,4 +24,7 @@ def masked(row: dict[str, Any], mask: Callable[[Any], Any]) -> dict[str, Any]:
                 row["error"] = f"{row['error']}; {message}" if row.get("error") else message
             else:
                 row[field] = {"error": message} if field in ("metadata", "context") else message
+    if row.get("_audit_metadata") is not None:
+        # It is the `metadata` argument of feedback.
+        row["_audit_metadata"] = masked({"metadata": row["_audit_metadata"]}, mask)["metadata"]
     return row

@@ -60,6 +60,7 @@ class BraintrustDeliveryError(BraintrustAPIError):
         self.pending = result.pending
         self.rejected = result.rejected
         self.dropped = result.dropped
+        self.transient = not (result.rejected or result.dropped)
         counts = ", ".join(f"{n} {name}" for name in ("pending", "rejected", "dropped") if (n := getattr(self, name)))
         cause = result.error or "the wait ended before the server answered"
         super().__init__(f"Rows for {subject} did not arrive ({counts}; {self.delivered} delivered): {cause}")

@@ -1,6 +1,5 @@
 """Delivers or saves what is left when the process ends: normally, as a `multiprocessing` worker, or by SIGTERM."""
 
-import atexit
 import contextlib
 import os
 import signal
@@ -10,7 +9,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from braintrust import _env
+from braintrust import _env, _exit
 
 from .results import FlushResult
 
@@ -22,7 +21,6 @@ EXIT_PATIENCE = 5.0
 
 _writers: "list[Writer]" = []
 _hooked_pid = 0
-_over_in_pid = 0
 
 
 def watch(writer: "Writer") -> None:
@@ -39,7 +37,7 @@ def watch(writer: "Writer") -> None:
         from multiprocessing.util import Finalize
 
         # A worker leaves through `os._exit`, which skips `atexit`.
-        Finalize(None, _finish, exitpriority=0)
+        Finalize(None, _exit.run, exitpriority=0)
         _hooked_pid = os.getpid()
 
 
@@ -57,10 +55,6 @@ def wait_for_all(writers: "Sequence[Writer]", deadline: float, patience: float |
         return [writer.result(wait, bool) for writer, wait in waits]
 
 
-def is_over() -> bool:
-    return _over_in_pid == os.getpid()
-
-
 def finish_late(writer: "Writer") -> None:
     """For a row that is logged after the exit hook has run, such as by a later hook."""
     if not threading.current_thread().daemon and not writer.flush(timeout=0).error:
@@ -69,14 +63,12 @@ def finish_late(writer: "Writer") -> None:
 
 
 def _finish() -> None:
-    global _over_in_pid
     writers = [writer for writer in _writers if writer.has_work]
     results: list[FlushResult] = []
     try:
         if not _env.flag("DISABLE_ATEXIT_FLUSH"):
             results = wait_for_all(writers, time.monotonic() + LONGEST_EXIT, EXIT_PATIENCE)
     finally:
-        _over_in_pid = os.getpid()
         for writer in _writers:
             if writer.has_work:
                 writer.save()
@@ -121,7 +113,7 @@ def _on_sigterm(number: int, frame: object) -> None:
                 if writer.has_work:
                     writer.save()
             saved.set()
-            _finish()
+            _exit.run()
         finally:
             os.kill(os.getpid(), number)
 
@@ -136,4 +128,4 @@ def _on_sigterm(number: int, frame: object) -> None:
             thread.join()
 
 
-atexit.register(_finish)
+_exit.finish = _finish

@@ -28,7 +28,7 @@ class Snapshot:
     def __init__(self, keep_attachments: bool = False) -> None:
         self.attachments: list[Any] = []
         self._keep_attachments = keep_attachments
-        self._ancestors: list[int] = []
+        self._ancestors: set[int] = set()
         self._containers = 0
 
     def row(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -41,15 +41,15 @@ class Snapshot:
             return value
         if kind is float or kind is int:
             return value if -_LARGEST <= value <= _LARGEST else _out_of_range(value)
-        ancestors = self._ancestors
-        if id(value) in ancestors:
+        ancestors, identity = self._ancestors, id(value)
+        if identity in ancestors:
             return "<circular reference>"
         if len(ancestors) >= MAX_DEPTH:
             return "<max depth exceeded>"
         self._containers += 1
         if self._containers > MAX_CONTAINERS:
             return "<max size exceeded>"
-        ancestors.append(id(value))
+        ancestors.add(identity)
         try:
             if kind is dict:
                 return self._dict(value.copy())
@@ -57,7 +57,7 @@ class Snapshot:
         except Exception as error:
             return f"<{kind.__name__} could not be logged: {type(error).__name__}>"
         finally:
-            ancestors.pop()
+            ancestors.discard(identity)
 
     def _dict(self, own: dict[Any, Any]) -> dict[str, Any]:
         has_odd_keys = False

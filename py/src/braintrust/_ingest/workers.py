@@ -49,7 +49,7 @@ def is_refusal(error: BaseException) -> bool:
 
 def is_outage(error: BaseException) -> bool:
     if isinstance(error, BraintrustHTTPError) and error.status_code >= 500:
-        return True
+        return error.status_code != 501
     return getattr(error, "transient", False) or isinstance(error, BraintrustJSONDecodeError | TimeoutError)
 
 

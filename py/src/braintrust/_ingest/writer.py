@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from braintrust import _env
+from braintrust import _env, _exit
 from braintrust._fork import reset_after_fork
 from braintrust.api.options import time_left
 
@@ -226,7 +226,7 @@ class Writer:
                     except RuntimeError:
                         self._keeper = None
         self._calls.put(None)
-        if shutdown.is_over() or self._is_closed:
+        if _exit.is_over() or self._is_closed:
             shutdown.finish_late(self)
 
     def _keep(self) -> None:

@@ -9,6 +9,8 @@ from .errors import BraintrustAPIError
 
 T = TypeVar("T")
 P = ParamSpec("P")
+#: Not a set: every full garbage collection visits a set's members, which makes a long read quadratic.
+SeenIds = dict[str, None]
 
 if TYPE_CHECKING:
     from typing import Generic
@@ -174,13 +176,13 @@ def _ids(items: list[Any], name: str) -> list[str]:
 
 def _first_of_each_id(name: str) -> Callable[[list[Any]], list[Any]]:
     """Pages run from new to old, so an id's first occurrence is its newest version."""
-    seen: set[str] = set()
+    seen: SeenIds = {}
 
     def keep(items: list[Any]) -> list[Any]:
         kept = []
         for item, item_id in zip(items, _ids(items, name), strict=True):
             if item_id not in seen:
-                seen.add(item_id)
+                seen[item_id] = None
                 kept.append(item)
         return kept
 

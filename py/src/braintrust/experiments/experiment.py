@@ -138,9 +138,7 @@ class Experiment(SpanContainer, Registered, _Readable):
         baseline_name = None
         if summarize_scores:
             try:
-                response = self._compare(comparison_experiment_id)
-                comparison = SummarySuccess.from_response(response)
-                baseline_name = response.get("comparison_experiment_name")
+                comparison, baseline_name = self._compare(comparison_experiment_id)
             except BraintrustAPIError as error:
                 if strict:
                     raise
@@ -156,14 +154,20 @@ class Experiment(SpanContainer, Registered, _Readable):
             comparison=comparison,
         )
 
-    def _compare(self, baseline_id: str | None) -> Any:
+    def _compare(self, baseline_id: str | None) -> tuple[SummarySuccess, str | None]:
         baseline_id = baseline_id or self.data.get("base_exp_id")
         if baseline_id is None and (baseline := self.fetch_base_experiment()):
             # This lookup follows git ancestry, which the summary's own choice is not known to do.
             baseline_id = baseline.id
-        return self._account.api.experiments.get_experiment_id_summarize(
+        response = self._account.api.experiments.get_experiment_id_summarize(
             self.id, summarize_scores=True, comparison_experiment_id=baseline_id
         )
+        try:
+            # Scores are optional, so without this any JSON object would pass for a summary with none.
+            _ = response["experiment_name"]
+            return SummarySuccess.from_response(response), response.get("comparison_experiment_name")
+        except (AttributeError, KeyError, TypeError) as error:
+            raise BraintrustAPIError(f"The server's answer is not a summary: {response!r:.500}") from error
 
     def _id_for_reading(self) -> str:
         self._flush_own_rows()

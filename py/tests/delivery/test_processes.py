@@ -1,0 +1,218 @@
+"""Exit, signals, forks and workers, in real processes."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import braintrust
+from braintrust.testing.faults import Delay, Status
+from programs import outbox_files, run, start, until
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
+LOG_TEN = """
+logger = braintrust.init_logger("p")
+for n in range(10):
+    logger.log(input=n)
+"""
+
+
+def inputs(backend):
+    return sorted(row["input"] for row in backend.rows())
+
+
+def times_sent(backend):
+    return sorted(row["input"] for request in backend.requests("logs3") for row in request.json()["rows"])
+
+
+def test_exit_delivers_without_a_flush_and_says_nothing(backend):
+    assert run(LOG_TEN).stderr == ""
+    assert inputs(backend) == list(range(10))
+    assert outbox_files() == []
+
+
+def test_a_row_from_an_exit_hook_arrives(backend):
+    run("import atexit\natexit.register(lambda: logger.log(input=10))\n" + LOG_TEN)
+    assert inputs(backend) == list(range(11))
+
+
+def test_a_row_from_a_hook_that_runs_after_ours_arrives(backend):
+    program = "import atexit; atexit.register(lambda: braintrust.init_logger('p').log(input=1)); import braintrust"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert inputs(backend) == [1]
+
+
+def test_a_first_row_from_an_exit_hook_arrives(backend):
+    run("import atexit\natexit.register(lambda: braintrust.init_logger('p').log(input=1))")
+    assert inputs(backend) == [1]
+
+
+@pytest.mark.parametrize(
+    ("operation", "fault"), [("logs3", Status(503)), ("logs3", Delay(600)), ("login", Status(503))]
+)
+def test_exit_during_an_outage_leaves_soon_and_the_next_process_sends(backend, operation, fault):
+    backend.fault(operation, fault, times=None)
+    began = time.monotonic()
+    stderr = run(LOG_TEN).stderr
+    assert time.monotonic() - began < 20
+    assert f"10 undelivered rows are saved in {outbox_files()[0].parents[1]}" in stderr
+    backend.stop()
+    backend.clear_faults()
+    backend.start()
+    assert run("print(braintrust.flush().delivered)").stdout == "10\n"
+    assert inputs(backend) == list(range(10))
+    assert outbox_files() == []
+
+
+def test_exit_keeps_sending_while_uploads_succeed(backend):
+    backend.fault("logs3", Delay(3.5), times=None)
+    result = run(LOG_TEN, env={"BRAINTRUST_DEFAULT_BATCH_SIZE": "1"})
+    assert (result.stderr, inputs(backend)) == ("", list(range(10)))
+
+
+def test_with_the_exit_flush_off_rows_are_still_saved(backend):
+    run(LOG_TEN, env={"BRAINTRUST_DISABLE_ATEXIT_FLUSH": "1", "BRAINTRUST_SYNC_FLUSH": "1"})
+    assert backend.requests() == []
+    assert braintrust.flush().delivered == 10
+
+
+@posix
+def test_sigterm_delivers_the_queue_and_still_ends_the_process(backend):
+    run(LOG_TEN + "os.kill(os.getpid(), 15)\ntime.sleep(60)", status=-signal.SIGTERM)
+    assert inputs(backend) == list(range(10))
+
+
+@posix
+def test_sigterm_in_a_busy_loop_during_an_outage_saves_every_row(backend):
+    backend.fault("logs3", Status(503), times=None)
+    process = start("""
+        logger = braintrust.init_logger("p")
+        for n in range(10**6):
+            logger.log(input=n)
+            print(n)
+            logger.flush(timeout=0) if n % 50 == 0 else None
+    """)
+    lines = [process.stdout.readline() for _ in range(500)]
+    process.terminate()
+    lines += process.stdout.readlines()
+    process.communicate()
+    assert process.returncode == -signal.SIGTERM
+    backend.clear_faults()
+    assert braintrust.flush().ok
+    assert set(inputs(backend)) >= {int(line) for line in lines}
+
+
+@posix
+def test_a_program_s_own_sigterm_handler_stays(backend):
+    handler = "import signal\nsignal.signal(15, lambda *_: sys.exit(7))\n"
+    run(handler + LOG_TEN + "os.kill(os.getpid(), 15)\ntime.sleep(60)", status=7)
+    assert inputs(backend) == list(range(10))
+
+
+def test_a_kill_two_seconds_after_logging_loses_nothing(backend):
+    backend.fault("*", Delay(600), times=None)
+    process = start(LOG_TEN + "time.sleep(2)\nos._exit(9)")
+    process.communicate()
+    backend.clear_faults()
+    assert braintrust.flush().delivered == 10
+
+
+@posix
+def test_a_forked_child_delivers_its_own_rows_and_not_its_parent_s(backend):
+    run("""
+        logger = braintrust.init_logger("p")
+        logger.log(input=0)
+        logger.flush()
+        logger.log(input=1)
+        if os.fork() == 0:
+            logger.log(input=2)
+            assert logger.flush().delivered == 1
+            logger.log(input=3)
+            sys.exit()
+        assert os.wait()[1] == 0
+    """)
+    assert times_sent(backend) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("ending", ["pool.terminate()", "pool.close()"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_pool_workers_deliver_without_a_flush(backend, method, ending):
+    if ending == "pool.terminate()" and os.name != "posix":
+        pytest.skip("Windows ends a worker without a signal")
+    run(f"""
+        import multiprocessing
+        logger = braintrust.init_logger("p")
+
+        def work(n):
+            logger.log(input=n)
+
+        if __name__ == "__main__":
+            logger.log(input=20)
+            pool = multiprocessing.get_context({method!r}).Pool(3)
+            pool.map(work, range(20))
+            {ending}
+            pool.join()
+    """)
+    assert times_sent(backend) == list(range(21))
+
+
+@posix
+@pytest.mark.parametrize("outbox", ["", "off"])
+def test_workers_that_inherit_an_unregistered_experiment_share_one(backend, outbox):
+    program = """
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        experiment = braintrust.init("p", "e")
+
+        def work(n):
+            experiment.log(input=n, scores={"s": 1})
+
+        with ProcessPoolExecutor(3, multiprocessing.get_context("fork")) as pool:
+            list(pool.map(work, range(20)))
+        print(experiment.summarize().scores["s"].score)
+    """
+    assert float(run(program, env={"BRAINTRUST_OUTBOX_DIR": outbox}).stdout) == 1
+    assert len(backend.requests("postExperiment")) == 1
+    assert inputs(backend) == list(range(20))
+
+
+@posix
+def test_forking_while_other_threads_log_never_deadlocks(backend):
+    run("""
+        import threading
+        logger = braintrust.init_logger("p")
+
+        def busy():
+            while True:
+                logger.log(input=-1)
+                logger.flush()
+
+        threading.Thread(target=busy, daemon=True).start()
+        for n in range(15):
+            if os.fork() == 0:
+                logger.log(input=n)
+                os._exit(0 if logger.flush().ok else 1)
+            assert os.wait()[1] == 0
+    """)
+    assert [n for n in times_sent(backend) if n >= 0] == list(range(15))
+
+
+def test_a_running_process_s_rows_are_not_taken_from_it(backend):
+    backend.fault("logs3", Status(429, {"Retry-After": "600"}))
+    process = start(LOG_TEN + "sys.stdin.readline()")
+    until(outbox_files)
+    assert braintrust.flush().delivered == 0
+    process.communicate("\n")
+    assert braintrust.flush().delivered == 10
+
+
+def test_processes_that_start_together_send_what_was_left_once(backend):
+    for _ in range(3):
+        run(LOG_TEN, env={"BRAINTRUST_DISABLE_ATEXIT_FLUSH": "1", "BRAINTRUST_SYNC_FLUSH": "1"})
+    senders = [start("print(braintrust.flush().delivered)") for _ in range(4)]
+    assert sorted(int(sender.communicate()[0]) for sender in senders) == [0, 0, 0, 30]
+    assert len(times_sent(backend)) == 30

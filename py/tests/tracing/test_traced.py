@@ -1,0 +1,149 @@
+import asyncio
+import inspect
+
+import pytest
+
+import braintrust
+from braintrust import traced
+
+
+@pytest.fixture
+def rows(braintrust_local):
+    braintrust.init_logger("p")
+    return lambda: {row["span_attributes"]["name"]: row for row in braintrust_local.rows()}
+
+
+def test_functions_log_the_arguments_that_were_passed(rows):
+    @traced
+    def inner(a, /, b=2, *rest, c=3, **more):
+        return a
+
+    @traced("named", "tool", notrace_io=True, metadata={"m": 1})
+    def outer(secret):
+        return inner(1, 2, 3, c=4, a=5)
+
+    assert outer("s") == 1
+    logged = rows()
+    assert logged["inner"]["input"] == {"a": 1, "b": 2, "rest": [3], "c": 4, "more": {"a": 5}}
+    assert (logged["inner"]["output"], logged["inner"]["span_attributes"]["type"]) == (1, "function")
+    assert (logged["named"]["input"], logged["named"]["output"], logged["named"]["metadata"]) == (None, None, {"m": 1})
+    assert logged["inner"]["span_parents"] == [logged["named"]["span_id"]]
+    assert str(inspect.signature(outer)) == "(secret)"
+
+
+def test_a_wrong_call_raises_the_function_s_own_error(rows):
+    with pytest.raises(TypeError, match="takes 0 positional"):
+        traced(name="f")(lambda: None)(1)
+    assert "TypeError" in rows()["f"]["error"]
+
+
+def test_methods_of_every_kind(rows):
+    class Thing:
+        @traced
+        @classmethod
+        def of_class(cls):
+            return cls
+
+        @traced
+        @staticmethod
+        def static(a):
+            return a
+
+    assert (Thing().of_class(), Thing().static(1)) == (Thing, 1)
+    assert rows().keys() == {"of_class", "static"}
+
+
+def test_concurrent_coroutines_keep_their_own_parents(braintrust_local, rows):
+    @traced
+    async def child(n):
+        await asyncio.sleep(0)
+
+    @traced
+    async def parent(n):
+        await asyncio.sleep(0)
+        await child(n)
+
+    async def main():
+        await asyncio.gather(*map(parent, range(5)))
+
+    asyncio.run(main())
+    spans = {row["span_id"]: row for row in braintrust_local.rows()}
+    pairs = [(row["input"], spans[row["span_parents"][0]]["input"]) for row in spans.values() if row["span_parents"]]
+    assert len(pairs) == 5 and all(own == parents for own, parents in pairs)
+
+
+def test_a_generator_keeps_its_protocol_and_is_current_only_while_it_runs(rows):
+    @traced
+    def numbers():
+        item = [(yield "first")]
+        with braintrust.start_span("inside"):
+            try:
+                yield item
+            except KeyError:
+                item.append("changed later")
+                braintrust.start_span("deeper").end()
+                yield "caught"
+        return "result"
+
+    generator = numbers()
+    assert (next(generator), generator.send(1)) == ("first", [1])
+    assert braintrust.current_span() is braintrust.NOOP_SPAN
+    assert generator.throw(KeyError()) == "caught"
+    with pytest.raises(StopIteration, match="result"):
+        next(generator)
+    logged = rows()
+    assert logged["numbers"]["output"] == ["first", [1], "caught"]
+    assert logged["inside"]["span_parents"] == [logged["numbers"]["span_id"]]
+    assert logged["deeper"]["span_parents"] == [logged["inside"]["span_id"]]
+
+
+def test_a_generator_that_is_dropped_or_fails_logs_what_it_gave(rows):
+    closed = []
+
+    def numbers():
+        try:
+            yield 1
+            raise OSError("broke")
+        finally:
+            closed.append(True)
+
+    generator = traced(name="dropped")(numbers)()
+    next(generator)
+    generator.close()
+    assert closed == [True]
+    with pytest.raises(OSError, match="broke"):
+        list(traced(name="failed")(numbers)())
+    logged = rows()
+    assert (logged["dropped"]["output"], logged["dropped"]["error"]) == ([1], None)
+    assert logged["failed"]["output"] == [1] and "broke" in logged["failed"]["error"]
+
+
+def test_async_generators(rows):
+    async def numbers():
+        for n in range(3):
+            await asyncio.sleep(0)
+            yield n
+
+    async def main():
+        partial = traced(name="partial")(numbers)()
+        await anext(partial)
+        await partial.aclose()
+        return [n async for n in traced(name="whole")(numbers)()]
+
+    assert asyncio.run(main()) == [0, 1, 2]
+    assert {name: (row["output"], row["error"]) for name, row in rows().items()} == {
+        "partial": ([0], None),
+        "whole": ([0, 1, 2], None),
+    }
+
+
+@pytest.mark.parametrize(("limit", "output"), [("3", [0, 1, 2]), ("2", None), ("0", None), ("-1", [0, 1, 2])])
+def test_the_item_limit(rows, monkeypatch, limit, output):
+    monkeypatch.setenv("BRAINTRUST_MAX_GENERATOR_ITEMS", limit)
+
+    @traced
+    def numbers():
+        yield from range(3)
+
+    assert list(numbers()) == [0, 1, 2]
+    assert rows()["numbers"]["output"] == output
