@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict, cast
 from ._btql import Query, id_names_one_row, limit_of, with_cursor, with_limit
 from ._json import decode_json
 from ._service import Operation, Response, Service
-from .pagination import Page, Pager
+from .pagination import Page, Pager, SeenIds
 from .policies import RetryMode
 
 # The slow policy is long enough to wait for the next minute of the service's rate limit.
@@ -130,13 +130,13 @@ def _lines(response: Response) -> Any:
 
 def _not_on_earlier_pages() -> Callable[[list[Row]], list[Row]]:
     """Rows of one page may share an id, as `unpivot` makes them do, and rows need not have one."""
-    seen: set[str] = set()
+    seen: SeenIds = {}
 
     def keep(rows: list[Row]) -> list[Row]:
         ids = [row_id if type(row_id := row.get("id")) is str else None for row in rows]
-        if not seen.isdisjoint(ids):
+        if not seen.keys().isdisjoint(ids):
             rows = [row for row, row_id in zip(rows, ids, strict=True) if row_id not in seen]
-        seen.update(filter(None, ids))
+        seen.update(dict.fromkeys(filter(None, ids)))
         return rows
 
     return keep
