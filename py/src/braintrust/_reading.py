@@ -1,14 +1,13 @@
 """Reads the rows of a dataset or an experiment as a stream."""
 
-import contextvars
 import re
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 from ._account import Account
 from ._ingest.values import encode
+from ._threads import in_background
 from .api.errors import BraintrustHTTPError, BraintrustResponseTooLargeError
 from .api.pagination import Pager, paginate_events
 from .tracing.attachments import open_references
@@ -59,25 +58,8 @@ class Rows(Iterator[T], Generic[T]):
         if self._left is not None:
             self._left -= len(page)
         if page and self._left != 0:
-            self._ahead = _in_background(lambda: next(pager.pages(), []))
+            self._ahead = in_background(lambda: next(pager.pages(), []))
         return page
-
-
-def _in_background(work: Callable[[], T]) -> Future[T] | None:
-    """On a daemon thread, so that a read that was given up does not hold the program at exit."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    try:
-        threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    except RuntimeError:
-        return None
-    return future
 
 
 def fetch_pager(
@@ -122,13 +104,6 @@ def with_attachments(page: list[Row], account: Account) -> list[Row]:
             if type(value) is dict or type(value) is list:
                 row[field] = open_references(value, account)
     return page
-
-
-def select_all(kind: str, object_id: str, clauses: Mapping[str, Any]) -> dict[str, Any]:
-    """The BTQL tree for an object's rows."""
-    name = {"op": "ident", "name": [kind]}
-    source = {"op": "function", "name": name, "args": [{"op": "literal", "value": object_id}]}
-    return {"select": [{"op": "star"}], "from": source, "limit": PAGE_ROWS, **clauses}
 
 
 def latest_version(account: Account, kind: str, object_id: str) -> str:

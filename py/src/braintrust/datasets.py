@@ -14,11 +14,11 @@ from ._reading import (
     checked_batch_size,
     fetch_pager,
     latest_version,
-    select_all,
     with_attachments,
 )
 from ._registered import Registered
 from ._state import BraintrustState, get_state
+from .api._btql import select_all
 from .api.pagination import Pager
 from .summaries import DatasetSummary, DataSummary
 from .tracing import events, ids

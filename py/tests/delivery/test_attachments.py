@@ -62,7 +62,7 @@ def test_a_missing_file_fails_the_experiment_s_flush_but_not_its_row(backend, tm
     attachment = text(str(tmp_path / "missing"))
     experiment = braintrust.init("p", "e")
     experiment.log(input=attachment, scores={})
-    with pytest.raises(BraintrustDeliveryError, match="1 dropped; 1 delivered.*missing"):
+    with pytest.raises(BraintrustDeliveryError, match=r"1 dropped; 1 delivered.*missing"):
         experiment.flush()
     assert attachment.upload()["upload_status"] == "error"
 

@@ -192,7 +192,7 @@ def test_a_refused_row_is_kept_with_the_reason_and_its_neighbours_arrive(backend
     experiment = braintrust.init("p", "e")
     for n in range(200):
         experiment.log(input=n, output="poison" if n in (0, 77) else "fine", scores={})
-    with pytest.raises(BraintrustDeliveryError, match="2 rejected; 198 delivered.*no poison here"):
+    with pytest.raises(BraintrustDeliveryError, match=r"2 rejected; 198 delivered.*no poison here"):
         experiment.flush()
     assert inputs(backend) == [n for n in range(200) if n not in (0, 77)]
     assert "no poison here" in caplog.text
@@ -255,7 +255,7 @@ def test_a_forbidden_project_costs_few_requests_and_no_other_rows(backend):
 def test_a_wrong_key_fails_at_once_and_the_rows_wait_for_it(backend):
     experiment = braintrust.init("p", "e", api_key="sk-not-known-yet")
     experiment.log(input=1, scores={})
-    with pytest.raises(BraintrustDeliveryError, match="1 pending.*API key was refused"):
+    with pytest.raises(BraintrustDeliveryError, match=r"1 pending.*API key was refused"):
         experiment.flush()
     assert len(backend.requests()) == 1
     backend.add_api_key("sk-not-known-yet")

@@ -46,7 +46,7 @@ def test_rows_of_an_experiment_in_doubt_are_kept_and_can_be_sent_into_it(backend
     backend.fault("postExperiment", LoseResponse())
     experiment = braintrust.init("p", "e")
     experiment.log(input=1, scores={})
-    with pytest.raises(BraintrustDeliveryError, match="1 rejected.*not created again"):
+    with pytest.raises(BraintrustDeliveryError, match=r"1 rejected.*not created again"):
         experiment.flush()
     (created,) = backend.objects("experiment")
     entry = json.loads(command("outbox", "list", "--jsonl").stdout)

@@ -107,9 +107,9 @@ def test_current_only_when_asked_and_across_threads(logger):
 
 
 def test_a_propagated_event_reaches_every_descendant(braintrust_local, logger):
-    with logger.start_span("root", propagated_event={"metadata": {"run": 1}}) as root:
-        with root.start_span("child", metadata={"own": 2}) as child:
-            braintrust.start_span("remote", parent=child.export()).end()
+    root = logger.start_span("root", propagated_event={"metadata": {"run": 1}})
+    child = root.start_span("child", metadata={"own": 2})
+    braintrust.start_span("remote", parent=child.export())
     metadata = {name: row["metadata"] for name, row in by_name(braintrust_local).items()}
     assert metadata == {"root": {"run": 1}, "child": {"run": 1, "own": 2}, "remote": {"run": 1}}
 

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import threading
 
 import pytest
 
@@ -147,3 +148,22 @@ def test_the_item_limit(rows, monkeypatch, limit, output):
 
     assert list(numbers()) == [0, 1, 2]
     assert rows()["numbers"]["output"] == output
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_returned_stream_keeps_streaming_and_is_logged_when_it_ends(braintrust_local, rows, fails):
+    first_was_read = threading.Event()
+
+    def speak(input):
+        yield "one "
+        assert first_was_read.wait(30) and not fails
+        yield "two"
+
+    braintrust_local.register_function("p", "speak", speak)
+    stream = traced(name="f")(lambda: braintrust.invoke(project_name="p", slug="speak", stream=True))()
+    assert next(stream).data == "one "
+    assert not braintrust.flush(timeout=0.05).ok
+    first_was_read.set()
+    assert braintrust.flush().ok
+    row = rows()["f"]
+    assert (row["output"], bool(row["error"])) == ((None, True) if fails else ("one two", False))

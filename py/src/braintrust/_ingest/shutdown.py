@@ -48,6 +48,8 @@ def forget(writer: "Writer") -> None:
 
 def wait_for_all(writers: "Sequence[Writer]", deadline: float, patience: float | None = None) -> list[FlushResult]:
     """All send at once, so the waits overlap."""
+    for writer in writers:
+        writer.wait_for_late_writes(deadline, patience)
     with contextlib.ExitStack() as stack:
         waits = [(writer, stack.enter_context(writer.waiting())) for writer in writers]
         for writer, wait in waits:

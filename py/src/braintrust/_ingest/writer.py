@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from braintrust import _env, _exit
 from braintrust._fork import reset_after_fork
+from braintrust._threads import in_background
 from braintrust.api.options import time_left
 
 from . import shutdown
@@ -21,6 +22,8 @@ from .results import FlushResult, Warnings, total
 from .workers import Workers
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from braintrust._account import Account
 
     from .destinations import Destination
@@ -60,6 +63,7 @@ class Writer:
         warnings = Warnings()
         self._inbox = Inbox()
         self._waits: list[Wait] = []
+        self._late: dict[Future[None], Destination] = {}
         self.backlog = Backlog(self._account, lock, warnings)
         self._workers = Workers(self._account, lock, warnings, self._may_send, self._note_progress)
         self._lanes = Lanes(self._account, lock, self.backlog, self._workers)
@@ -99,6 +103,19 @@ class Writer:
         self._call_keeper()
         return batch
 
+    def write_later(self, destination: "Destination", write: Callable[[], None]) -> None:
+        """Run a write that has to wait for its value. A flush waits for it too."""
+        late = self._late
+        future = in_background(write)
+        late[future] = destination
+        future.add_done_callback(late.pop)
+
+    def wait_for_late_writes(self, deadline: float, patience: float | None = None) -> None:
+        if self._late:
+            from concurrent.futures import wait
+
+            wait(list(self._late), min(deadline - time.monotonic(), patience or PATIENCE))
+
     def flush(
         self, destination: "Destination | None" = None, timeout: float | None = None, *, own_only: bool = False
     ) -> FlushResult:
@@ -112,8 +129,10 @@ class Writer:
                 batch.destination is not None and batch.destination.keys[0] in destination.keys
             )
 
+        deadline = _deadline(timeout)
+        self.wait_for_late_writes(deadline)
         with self.waiting() as wait:
-            self.wait_for(wait, lambda b: is_own(b) or not (own_only or self._workers.error), _deadline(timeout))
+            self.wait_for(wait, lambda b: is_own(b) or not (own_only or self._workers.error), deadline)
             return self.result(wait, is_own, destination)
 
     @contextlib.contextmanager
@@ -143,11 +162,12 @@ class Writer:
         with self._lock:
             settled = self.backlog.result(destination)
             pending = sum(batch.rows for batch in self.backlog.waiting(wait.up_to, wanted))
+            pending += sum(wanted(Batch(late, None)) for future, late in list(self._late.items()) if not future.done())
             return replace(settled, pending=pending, error=(self._workers.error if pending else None) or settled.error)
 
     @property
     def has_work(self) -> bool:
-        return bool(self._inbox.items or self.backlog.unfinished)
+        return bool(self._inbox.items or self.backlog.unfinished or self._late)
 
     def save(self) -> None:
         """Put all that is undelivered in the outbox now."""

@@ -83,3 +83,13 @@ def _outermost(clause: re.Pattern[str], outline: str) -> re.Match[str] | None:
         if depth == 0:
             return match
     return None
+
+
+def select_all(source: str, object_id: str, clauses: Mapping[str, Any]) -> dict[str, Any]:
+    """The tree for the rows of one object, such as a `dataset`."""
+    function = {"op": "function", "name": {"op": "ident", "name": [source]}}
+    return {
+        "select": [{"op": "star"}],
+        "from": {**function, "args": [{"op": "literal", "value": object_id}]},
+        **clauses,
+    }

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from braintrust._account import Account
 from braintrust._once import Once
-from braintrust._reading import Row, Rows, checked_batch_size, fetch_pager, latest_version, select_all, with_attachments
+from braintrust._reading import Row, Rows, checked_batch_size, fetch_pager, latest_version, with_attachments
 from braintrust._registered import Registered
+from braintrust.api._btql import select_all
 from braintrust.api.baselines import Baseline
 from braintrust.api.errors import BraintrustAPIError
 from braintrust.summaries import ExperimentSummary, SummaryFailed, SummarySkipped, SummarySuccess

@@ -5,8 +5,8 @@ from typing import Any
 
 from .._ingest.values import Snapshot
 from .._state import get_state
+from .._threads import on_worker_thread
 from ..api.errors import BraintrustHTTPError
-from ..prompts.threaded import on_worker_thread
 from ..tracing.context import current_parent_export
 from .chunks import BraintrustInvokeError
 from .stream import BraintrustStream

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import starmap
 from typing import Any
 
+from .._threads import in_thread
 from ..api.invocation import EventStream
-from ..prompts.threaded import in_thread
 from .chunks import BraintrustInvokeError, BraintrustStreamChunk, to_chunk
 
 _UNKNOWN: Any = object()
@@ -24,6 +24,10 @@ class _Source:
         self._lock = threading.Lock()
         self._is_complete = False
         self._failure: Exception | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._is_complete or self._failure is not None
 
     def at(self, index: int) -> BraintrustStreamChunk | None:
         """Wait for the chunk at `index`. None past the end of a complete stream."""
@@ -115,6 +119,9 @@ class BraintrustStream:
             # The server cuts text in UTF-16 units, so an emoji can arrive as two halves.
             return "".join(parts["text_delta"]).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return None
+
+    def _is_arriving(self) -> bool:
+        return not self._source.has_ended
 
     def _logged_value(self) -> Any:
         return self.final_value()

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._state import BraintrustState, get_state
+from .._threads import on_worker_thread
+from ..api._btql import select_all
 from ..api.policies import require_seconds
 from ..xact_ids import prettify_xact
 from .load_info import LoadedResource
@@ -11,9 +13,6 @@ from .loader import Load
 from .parameters import RemoteEvalParameters
 from .prompt import Prompt
 from .selector import Record, select
-from .threaded import on_worker_thread
-
-_HISTORY_PAGE = 1000
 
 
 def load_prompt(
@@ -93,13 +92,8 @@ def load_parameters(
 
 def get_prompt_versions(project_id: str, prompt_id: str, *, state: BraintrustState | None = None) -> list[str]:
     """The short ids of a prompt's versions, in the server's order."""
-    source = {"op": "ident", "name": ["project_prompts"]}
-    query = {
-        "select": [{"op": "star"}],
-        "from": {"op": "function", "name": source, "args": [{"op": "literal", "value": project_id}]},
-        "filter": {"op": "eq", "left": {"op": "ident", "name": ["id"]}, "right": {"op": "literal", "value": prompt_id}},
-        "limit": _HISTORY_PAGE,
-    }
+    has_id = {"op": "eq", "left": {"op": "ident", "name": ["id"]}, "right": {"op": "literal", "value": prompt_id}}
+    query = select_all("project_prompts", project_id, {"filter": has_id})
     history = get_state(state).account().client.queries.iterate(query, audit_log=True)
     return [
         prettify_xact(entry["_xact_id"])

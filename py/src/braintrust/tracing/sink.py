@@ -40,7 +40,20 @@ class Sink:
         return sink
 
     def write(self, row: dict[str, Any]) -> None:
-        self.destination.write(row, self.state.masking_function)
+        output: Any = row.get("output")
+        if hasattr(type(output), "_is_arriving") and output._is_arriving():
+            # Waiting for a stream here would keep it from the caller until its end.
+            self.write({**row, "output": None})
+            self.destination.writer.write_later(self.destination, lambda: self._write_when_whole(row["id"], output))
+        else:
+            self.destination.write(row, self.state.masking_function)
+
+    def _write_when_whole(self, row_id: str, stream: Any) -> None:
+        try:
+            fields = {"output": stream.final_value()}
+        except Exception as error:
+            fields = {"error": f"The logged stream failed: {error}"}
+        self.update(row_id, fields)
 
     def update(self, id: str, event: Mapping[str, Any]) -> None:
         self.write({**events.checked(event), "id": events.row_id(id), "_is_merge": True})

@@ -1,22 +1,20 @@
-"""Coroutine forms of blocking functions."""
+"""Runs blocking work beside the caller."""
 
 import contextvars
 import functools
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-async def in_thread(work: Callable[[], T]) -> T:
-    """Run `work` on a thread of its own, in the caller's context.
-
-    The loop's executor has a few more threads than there are CPUs. Calls that wait for minutes would queue up
-    behind each other there, starve the program's own work, and hold up its exit.
-    """
-    import asyncio
+def in_background(work: Callable[[], T]) -> "Future[T]":
+    """Start `work` in the caller's context, on a daemon thread so that it cannot hold up the program's exit."""
     from concurrent.futures import Future
 
     future: Future[T] = Future()
@@ -28,8 +26,23 @@ async def in_thread(work: Callable[[], T]) -> T:
             except BaseException as error:
                 future.set_exception(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="braintrust-call", daemon=True).start()
-    return await asyncio.wrap_future(future)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), name="braintrust-call", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # No thread can start while some versions of Python exit.
+        run()
+    return future
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Await `work` on a thread of its own.
+
+    The loop's executor has a few more threads than there are CPUs. Calls that wait for minutes would queue up
+    behind each other there, starve the program's own work, and hold up its exit.
+    """
+    import asyncio
+
+    return await asyncio.wrap_future(in_background(work))
 
 
 def on_worker_thread(
