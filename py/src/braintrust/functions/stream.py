@@ -21,7 +21,8 @@ class _Source:
         self.arrived: list[BraintrustStreamChunk] = []
         self._batches = batches
         self._close = close
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
+        self._is_being_read = False
         self._is_complete = False
         self._failure: Exception | None = None
 
@@ -33,16 +34,22 @@ class _Source:
         """Wait for the chunk at `index`. None past the end of a complete stream."""
         if index < len(self.arrived):
             return self.arrived[index]
-        with self._lock:
+        with self._changed:
             while index >= len(self.arrived):
                 if self._is_complete:
                     return None
                 if self._failure is not None:
                     raise self._failure
-                self._read()
+                if self._is_being_read:
+                    self._changed.wait()
+                else:
+                    self._read()
             return self.arrived[index]
 
     def _read(self) -> None:
+        # The lock is free meanwhile, so a reader that is ahead keeps no other from the chunks that have arrived.
+        self._is_being_read = True
+        self._changed.release()
         try:
             for chunk in next(self._batches):
                 self.arrived.append(chunk)
@@ -54,6 +61,10 @@ class _Source:
             # An interrupted generator is finished, and its next read would look like a clean end.
             self.stop(ValueError("The stream was interrupted before its end"))
             raise
+        finally:
+            self._changed.acquire()
+            self._is_being_read = False
+            self._changed.notify_all()
 
     def stop(self, failure: Exception) -> None:
         self._failure = self._failure or failure
