@@ -63,7 +63,8 @@ from braintrust import Eval
 {kind} task(input):
     if input == 3:
         print("stuck", file=sys.stderr, flush=True)
-        {wait}(600)
+        while True:  # Python does not notice a signal that lands just as a sleep begins until the sleep ends.
+            {wait}(1)
 Eval("p", [{{"input": n}} for n in range(10)], task, [lambda: 1], max_concurrency=1)
 """
 
