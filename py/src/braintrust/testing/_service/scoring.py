@@ -95,7 +95,8 @@ def _entries(current: _Values, baseline: _Values, label: str, better: int) -> Js
             entry["diff"] = _denoised(mean - fmean(value for values in before.values() for value in values))
         entry["improvements"] = sum(_denoised(change) > 0 for change in changes)
         entry["regressions"] = sum(_denoised(change) < 0 for change in changes)
-        entries[name] = entry
+        # The service is JavaScript, which writes a whole number without a fraction.
+        entries[name] = {key: int(v) if type(v) is float and v.is_integer() else v for key, v in entry.items()}
     return entries
 
 
