@@ -44,7 +44,8 @@ def ask(url: str, action: str, **body: object) -> dict:
 
 def run_once(case: Case, python: str, url: str, script: str = "programs.py") -> tuple[dict[str, float], str]:
     """The figures and the stderr of one fresh process, which inherits no settings but PATH."""
-    ask(url, "start", n=case.n, shape=case.shape, latency=case.latency)
+    counts = case.counts(case.n)
+    ask(url, "start", n=case.n, shape=case.shape, latency=case.latency, paged="served" in counts)
     with tempfile.TemporaryDirectory() as home:
         env = {"PATH": os.environ["PATH"], "HOME": home, "BRAINTRUST_API_KEY": "bench", "BRAINTRUST_APP_URL": url}
         command = [python, HERE / script, case.program, str(case.n), case.shape or ""]
@@ -56,7 +57,7 @@ def run_once(case: Case, python: str, url: str, script: str = "programs.py") -> 
     else:
         figures = ast.literal_eval(process.stdout.splitlines()[-1])
         tally["right results"] = figures.pop("done")
-        for name, wanted in {"right results": case.n, **case.counts(case.n)}.items():
+        for name, wanted in {"right results": case.n, **counts}.items():
             if tally.get(name, 0) != wanted:
                 faults.append(f"{name}: {tally.get(name, 0)} instead of {wanted}")
     if faults:

@@ -25,7 +25,6 @@ MESSAGES = [
 PROMPT_DATA = {"prompt": {"type": "chat", "messages": MESSAGES}, "options": {"model": "m", "params": {"top_p": 1}}}
 PROMPT = {**OBJECT, "_xact_id": VERSION, "slug": "bench", "tags": None, "prompt_data": PROMPT_DATA}
 SUMMARY = dict.fromkeys(("project_name", "experiment_name", "project_url", "experiment_url"), "bench")
-_PAGE = b"@PAGE@@@"
 
 
 def encode(value: object) -> bytes:
@@ -33,25 +32,27 @@ def encode(value: object) -> bytes:
 
 
 @functools.lru_cache(maxsize=4)
-def page_of(shape: str | None, size: int) -> bytes:
-    """A list of rows of that shape, or of projects. Their ids start with a placeholder for the page."""
+def page_of(shape: str | None, size: int) -> list[bytes]:
+    """The items of a page of rows of that shape, or of projects, cut where the page's number goes in each id."""
     item = OBJECT
     if shape:
         input, expected = SHAPES[shape]()
         item = {"_xact_id": VERSION, "created": CREATED, "input": input, "expected": expected}
         item |= {"metadata": {"split": "test"}, "tags": None, "is_root": True}
     rest = encode({name: value for name, value in item.items() if name != "id"})[1:]
-    return b"[%b]" % b",".join(b'{"id":"%b-0000-4000-8000-%012d",%b' % (_PAGE, i, rest) for i in range(size))
+    return b",".join(b'{"id":"\0-0000-4000-8000-%012d",%b' % (index, rest) for index in range(size)).split(b"\0")
 
 
 class Run:
     """What one run of a program is served, and what it has done so far."""
 
-    def __init__(self, url: str, n: int = 0, shape: str | None = None, latency: float = 0) -> None:
+    def __init__(self, url: str, n: int = 0, shape: str | None = None, latency: float = 0, paged: bool = False) -> None:
         self.url, self.n, self.shape, self.latency = url, n, shape, latency
         self.counts: Counter[str] = Counter()
         self.logged: list[bytes] = []
         self.lock = threading.Lock()
+        if paged:
+            page_of(shape, min(n, 1000))  # Before the clock starts.
 
     def count(self, name: str, amount: int = 1) -> None:
         with self.lock:
@@ -78,7 +79,7 @@ class Run:
     def projects(self, query: dict, body: bytes) -> bytes:
         last = query.get("starting_after")
         start = int(last[:8]) + int(last[-12:]) + 1 if last else 0
-        return b'{"objects":%b}' % self._page(start, int(query["limit"]))
+        return self._page(b"objects", start, int(query["limit"]))
 
     def fetch(self, query: dict, body: bytes) -> bytes:
         return self._rows(b"events", json.loads(body))
@@ -101,12 +102,15 @@ class Run:
     def _rows(self, key: bytes, request: dict) -> bytes:
         start, limit = int(request.get("cursor") or 0), request["limit"]
         cursor = b',"cursor":"%d"' % (start + limit) if start < self.n else b""
-        return b'{"%b":%b%b}' % (key, self._page(start, limit), cursor)
+        return self._page(key, start, limit, cursor)
 
-    def _page(self, start: int, limit: int) -> bytes:
+    def _page(self, key: bytes, start: int, limit: int, cursor: bytes = b"") -> bytes:
         size = max(0, min(limit, self.n - start))
         self.count("served", size)
-        return page_of(self.shape, size).replace(_PAGE, b"%08d" % start)
+        parts = page_of(self.shape, size).copy()
+        parts[0] = b'{"%b":[%b' % (key, parts[0])
+        parts[-1] += b"]%b}" % cursor
+        return (b"%08d" % start).join(parts)
 
 
 #: A request is counted under its route's name.
@@ -181,7 +185,9 @@ class Handler(socketserver.StreamRequestHandler):
             self.wfile.write(head + b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in [*events, b""]))
         else:
             head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body)
-            self.wfile.write(head + body)
+            # One write is quickest, unless joining means copying a large page.
+            for part in (head + body,) if len(body) < 2**16 else (head, body):
+                self.wfile.write(part)
 
 
 if __name__ == "__main__":
