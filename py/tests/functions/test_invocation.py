@@ -115,8 +115,11 @@ def test_async_calls_all_run_at_once_in_the_callers_span(backend):
     barrier = threading.Barrier(40, timeout=60)
     backend.register_function("app", "meet", lambda input: barrier.wait())
 
+    logger = braintrust.init_logger("app")
+    assert logger.id  # Until the project is known, an export string names it in another way.
+
     async def main():
-        with braintrust.init_logger("app").start_span("outer") as span:
+        with logger.start_span("outer") as span:
             calls = [braintrust.invoke_async(project_name="app", slug="meet") for _ in range(40)]
             return sorted(await asyncio.gather(*calls)), span.export()
 
