@@ -15,7 +15,7 @@ class Score(Serializable):
     """A number from 0 to 1, or None to leave the case out of this score."""
 
     name: str
-    score: float | None
+    score: float | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     #: Raise instead. An eval counts a score that carries an error as a crash of its scorer.
     error: Exception | None = None
@@ -28,9 +28,9 @@ class Score(Serializable):
 
 
 def checked_score(name: str, value: Any) -> float | None:
-    """The value as a plain number. Booleans, NumPy scalars and the like are converted."""
-    if value is None:
-        return None
+    """The value as a plain number. A boolean stays one, and NumPy scalars and the like are converted."""
+    if value is None or isinstance(value, bool):
+        return value
     if isinstance(value, str) or not hasattr(value, "__float__") or not 0 <= float(value) <= 1:
         raise ValueError(f"Score '{name}' must be None or a number from 0 to 1, got {value!r:.200}")
     return int(value) if isinstance(value, int) else float(value)

@@ -61,7 +61,7 @@ def test_exceptions_and_cancellation(braintrust_local, logger):
     with pytest.raises(asyncio.CancelledError), logger.start_span("cancelled"):
         raise asyncio.CancelledError
     rows = by_name(braintrust_local)
-    assert rows["failed"]["error"].startswith("Traceback") and rows["failed"]["error"].endswith("KeyError: 'why'")
+    assert rows["failed"]["error"].startswith("Traceback") and rows["failed"]["error"].endswith("KeyError: 'why'\n")
     assert (rows["cancelled"]["error"], rows["cancelled"]["metadata"]) == (None, {"cancelled": True})
 
 
@@ -206,3 +206,16 @@ def test_the_environment_label(braintrust_local, monkeypatch):
         {"type": "server", "name": "eu"},
         {"name": "mine"},
     ]
+
+
+def test_messages_outside_spans_share_a_trace_and_the_handler_flushes_them(braintrust_local, monkeypatch):
+    monkeypatch.setenv("BRAINTRUST_SYNC_FLUSH", "1")  # So that only a flush sends.
+    handler = braintrust.BraintrustLogHandler(braintrust.init_logger("p"))
+    for text in ("one", "two"):
+        handler.handle(logging.makeLogRecord({"name": "app", "levelno": logging.INFO, "msg": text}))
+    assert braintrust_local.rows(flush=False) == []
+    handler.flush()
+    handler.close()
+    one, two = braintrust_local.rows(flush=False)
+    assert one["root_span_id"] == two["root_span_id"]
+    assert one["span_id"] != two["span_id"]

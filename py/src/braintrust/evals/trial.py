@@ -159,7 +159,7 @@ class Trial:
             self._root = self._plan.target.start_root(name="eval", type="eval")
         self._root.log(error=result.exc_info)
         with suppress(ValueError):  # They may be what crashed the case, and that error is logged.
-            self._root.log(metadata=result.metadata, tags=result.tags)
+            self._root.log(metadata=result.metadata or None, tags=result.tags)
 
     async def _grade(self, grader: Grader) -> None:
         if self._result.error is not None:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 _parent: ContextVar[ParentArgument] = ContextVar("braintrust_parent", default=None)
 
 
-def current_span() -> Span:
-    """The span whose `with` block is running, or `NOOP_SPAN`."""
+def current_span(state: BraintrustState | None = None) -> Span:
+    """The span whose `with` block is running, or `NOOP_SPAN`. It is the same for every `state`."""
     return current.get()
 
 

@@ -59,7 +59,7 @@ class _Tracer:
         self._more_kwargs = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "kwargs")
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
-        if self.logs_io and (args or kwargs):
+        if self.logs_io:
             return start_span(**{**self._options, "input": self._by_name(args, kwargs)})
         return start_span(**self._options)
 

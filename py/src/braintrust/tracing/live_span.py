@@ -111,7 +111,7 @@ class LiveSpan(Span):
         elif isinstance(error, GeneratorExit):
             self.end()  # A generator that was not read to its end has not failed.
         else:
-            self.end_with({"error": "".join(traceback.format_exception(error)).rstrip()})
+            self.end_with({"error": "".join(traceback.format_exception(error))})
 
     def export(self) -> str:
         return self._sink.export(self._as_parent())

@@ -33,6 +33,11 @@ class BraintrustLogHandler(logging.Handler):
         except Exception:
             self.handleError(record)
 
+    def flush(self) -> None:
+        # `logging` calls this at exit too, where the SDK's own hook waits, and for a bounded time.
+        if threading.main_thread().is_alive():
+            self._logger.flush()
+
 
 def _metadata(record: logging.LogRecord) -> dict[str, Any]:
     metadata = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}

@@ -49,6 +49,11 @@ class Logger(SpanContainer):
 
     _root_type = "task"
 
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        #: Messages that are logged outside any span share one trace.
+        _, self._messages_trace = ids.new_span_ids(sink.legacy_ids, None, time.time())
+
     @property
     def id(self) -> str:
         return self._sink.destination.id
@@ -122,7 +127,7 @@ class Logger(SpanContainer):
             raise ValueError(f"level must be one of {', '.join(_LEVELS)}, got {level!r}")
         sink, span, row_id = self._sink, current.get(), ids.new_uuid()
         span_id, root_span_id = (
-            (span.span_id, span.root_span_id) if span.id else ids.new_span_ids(sink.legacy_ids, None, now)
+            (span.span_id, span.root_span_id) if span.id else ids.new_span_ids(sink.legacy_ids, self._messages_trace, now)
         )
         row = {
             **events.checked({"output": body, "metadata": metadata}),
