@@ -55,3 +55,15 @@ check-api-client-codegen: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed .venv-official/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+.PHONY: compat test-packaging test-versions
+
+# `make test` runs these too, once the official SDK's environment exists.
+compat: $(VENV)/.installed-dev .venv-official/.installed
+	$(BIN)/python -m pytest -q -n 4 tests/compat $(ARGS)
+
+test-packaging: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -m packaging tests/packaging $(ARGS)
+
+test-versions: $(VENV)/.installed-dev
+	$(BIN)/python -m nox $(ARGS)

@@ -1,4 +1,4 @@
-"""Where the optional reference material is: recordings of the hosted service, and its OpenAPI document."""
+"""Where the optional reference material is: recordings of the service, its OpenAPI document and the official SDK."""
 
 import os
 from pathlib import Path
@@ -27,3 +27,9 @@ def spec_path():
         return fetched
     checkout = REPO / root if root else REPO.parent / "shared" / "braintrust-openapi"
     return _existing(checkout / "openapi" / "spec.json", "the OpenAPI document")
+
+
+def official_python():
+    python = REPO / "py" / ".venv-official" / "bin" / "python"
+    _existing(python.parents[1] / ".installed", "the official SDK (make -C py .venv-official/.installed)")
+    return python

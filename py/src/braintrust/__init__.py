@@ -1,6 +1,9 @@
 """An independent Python SDK for Braintrust. Names are imported on first use."""
 
-from braintrust import _exit  # noqa: F401
+import sys
+from importlib import import_module
+
+from braintrust import _exit, _left_out  # noqa: F401
 from braintrust._lazy import load_export
 
 # Importing `typing` for this name alone would be most of the package's import time.
@@ -188,11 +191,19 @@ _EXPORTS = {
     "._state": ("BraintrustState", "flush", "login", "org_id", "set_masking_function", "user_info"),
     ".api": ("ClientConfig", "call_options", "set_http_adapter"),
 }
+#: Reachable as attributes after a bare `import braintrust`.
+_MODULES = ("api", "framework", "generated_types", "score", "util", "version", "xact_ids")
+
+sys.meta_path.append(_left_out.Finder)
 
 if not TYPE_CHECKING:
     __all__ = [name for names in _EXPORTS.values() for name in names]
 
     def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return import_module(f".{name}", __name__)
+        if reason := _left_out.explain(f"{__name__}.{name}"):
+            raise AttributeError(reason)
         return load_export(__name__, _EXPORTS, name)
 
     def __dir__() -> list[str]:

@@ -1,0 +1,148 @@
+"""One program on both SDKs sees the same values and leaves the same rows, apart from the differences named here."""
+
+import json
+import re
+from typing import Any, NamedTuple
+from unittest.mock import ANY
+
+import pytest
+
+import both_sdks
+from braintrust.testing import LocalBraintrust
+
+ABSENT = "<absent>"
+
+
+class Difference(NamedTuple):
+    why: str
+    #: A regular expression for the end of a path in `both_sdks.snapshot`.
+    path: str
+    official: Any
+    ours: Any
+
+
+def nested(depth):
+    return json.loads("[" * depth + '"<max depth exceeded>"' + "]" * depth)
+
+
+SPANS = [
+    Difference("A span names its SDK", "span_origin / name", "braintrust.sdk.python", "braintrust-resilient"),
+    Difference("A span names its SDK", "span_origin / version", "0.58.0", ANY),
+]
+NARROWER_ERROR = Difference("The error is a subclass", "log after a span", "raises Exception", "raises ValueError")
+DIFFERENCES = {
+    "datasets": [
+        Difference("Reads yield each id once", "rows in small pages", 7, 6),
+        Difference("Reads see the dataset's own writes", "reads a row that it deleted", True, False),
+        Difference("hasattr works", "unknown attribute", "raises KeyError", "raises AttributeError"),
+    ],
+    "experiments": [
+        *SPANS,
+        NARROWER_ERROR,
+        Difference("as_dataset finds roots by their parents", "as dataset", [], [["a", "A"], ["b", "A"], ["c", "C"]]),
+        Difference("output=None is allowed", "saw / no output", "raises ValueError", None),
+        Difference("output=None is allowed", r"root\(no output\)", ABSENT, "<present>"),
+        Difference("A NaN score is refused", "score of NaN", None, "raises ValueError"),
+        Difference("A missing baseline raises", "missing baseline", "orphan", "raises ValueError"),
+        Difference("A missing baseline raises", "experiment orphan", "<present>", ABSENT),
+        Difference("Messages are worded anew", "without scores / comparison / reason", ANY, "summarize_scores is off"),
+        Difference(
+            "A metric's diff is printed in its unit",
+            "second printed / 2.00s  'duration'",
+            f"2.00s (+50.00%) {'duration'!r:33}\t(0 improvements, 3 regressions)",
+            f"2.00s (+0.50s) {'duration'!r:33}\t(0 improvements, 3 regressions)",
+        ),
+    ],
+    "tracing": [
+        *SPANS,
+        NARROWER_ERROR,
+        Difference("parent= wins over the current span", "parent of another kind", "raises AssertionError", None),
+        Difference("parent= wins over the current span", r"experiment elsewhere: far\(\)", ABSENT, "<present>"),
+        Difference("A logger's label outlasts login", "span_origin / environment / type", ABSENT, "server"),
+        Difference("A logger's label outlasts login", "span_origin / environment / name", ABSENT, "test"),
+    ],
+    "log_messages": SPANS,
+    "masking": SPANS,
+    "values": [
+        *SPANS,
+        Difference("Datetimes are ISO 8601", r"\(datetime\) / output", "2024-01-02 03:04:05", "2024-01-02T03:04:05"),
+        Difference("Enums log their value", r"\(enum\) / output", "Colour.RED", "red"),
+        Difference("The row is no level of nesting", r"\(deep\) / output", nested(95), nested(96)),
+    ],
+    "attachments": [
+        *SPANS,
+        Difference("JSON is compact UTF-8", "JSON text", '{"\\u00e9": [1, null]}', '{"é":[1,null]}'),
+    ],
+    "prompts": [
+        Difference("Nothing is HTML-escaped", "markup", "&lt;a &amp; &quot;b&quot;&gt;", '<a & "b">'),
+        Difference("Values other than text render as JSON", "structure", "{'k': None} True", '{"k":null} true'),
+        Difference("tool_call_id is kept", "rich / messages / 1 / tool_call_id", ABSENT, "c-1"),
+        Difference("A description that is not given is not sent", "function Settings / description", "", ABSENT),
+        Difference("Stored tool calls render", "tool call", "raises AttributeError", '{"n": 1}'),
+        Difference(
+            "PromptData keeps every stored field",
+            "prompt data / .*(tool_call_id|template_format|parser|tool_functions|mcp|origin)",
+            ABSENT,
+            None,
+        ),
+    ],
+    "invocation": SPANS,
+    "evals": [
+        *SPANS,
+        Difference("An eval with no cases raises", "no cases", None, "raises ValueError"),
+        Difference("Crashed cases are counted", "summary / cases / .*", ABSENT, ANY),
+        Difference("A crashed task keeps its input", r"eval\(b\) > task / input", ABSENT, "b"),
+        Difference("The caller of an eval's spans is each SDK's own scheduler", "context / caller_.*", ANY, ANY),
+    ],
+}
+
+
+def words(input):
+    yield "Hot "
+    yield input
+
+
+def broken(input):
+    raise KeyError(input)
+
+
+def echo(input, messages=None, metadata=None, tags=None, mode=None, strict=None):
+    return {"input": input, "messages": messages, "metadata": metadata, "tags": tags, "mode": mode, "strict": strict}
+
+
+def results(side, topic):
+    with LocalBraintrust() as backend:
+        if topic == "invocation":
+            for handler in (echo, words, broken):
+                backend.register_function("shop", handler.__name__, handler)
+            backend.register_function("shop", "parent", lambda input, parent: parent)
+            backend.register_function(None, "Upper", lambda input: input.upper())
+        return both_sdks.snapshot(backend, both_sdks.run(side, f"with_{topic}", env=backend.env))
+
+
+def differing(official, ours):
+    """(path, official value, our value). A row or object that only one side has counts once."""
+    found = []
+    for name in {**official, **ours}:
+        if name not in official or name not in ours:
+            found.append((name, *("<present>" if name in side else ABSENT for side in (official, ours))))
+            continue
+        for path in {**official[name], **ours[name]}:
+            pair = official[name].get(path, ABSENT), ours[name].get(path, ABSENT)
+            if repr(pair[0]) != repr(pair[1]):  # As text, because True == 1 == 1.0.
+                found.append((f"{name} / {path}", *pair))
+    return found
+
+
+def explains(difference, path, official, ours):
+    return re.search(f"{difference.path}$", path) and (difference.official, difference.ours) == (official, ours)
+
+
+@pytest.mark.parametrize("topic", DIFFERENCES)
+def test_both_sdks_give_the_same_results(topic):
+    official, ours = results("official", topic), results("ours", topic)
+    assert len(official) > 3
+
+    found, named = differing(official, ours), DIFFERENCES[topic]
+    assert [each for each in found if not any(explains(difference, *each) for difference in named)] == []
+    assert [difference for difference in named if not any(explains(difference, *each) for each in found)] == []
