@@ -6,11 +6,11 @@ from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 from ._account import Account
-from ._ingest.values import encode
 from ._threads import in_background
 from .api.errors import BraintrustHTTPError, BraintrustResponseTooLargeError
+from .api.event_pages import Fetchable
 from .api.pagination import Pager, paginate_events
-from .tracing.attachments import open_references
+from .tracing.attachments import REFERENCE_MARK, open_references
 
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -63,32 +63,47 @@ class Rows(Iterator[T], Generic[T]):
 
 
 def fetch_pager(
-    fetch: Callable[..., Any], object_id: str, batch_size: int | None, cursor: str | None, version: str | None = None
+    account: Account,
+    kind: Fetchable,
+    object_id: str,
+    batch_size: int | None,
+    cursor: str | None,
+    version: str | None = None,
 ) -> Pager[Row]:
-    """Pages from a generated fetch method. Without `batch_size`, they shrink when rows are large."""
+    """An object's rows, with their attachments opened. Without `batch_size`, pages shrink when rows are large."""
     limit = batch_size or PAGE_ROWS
 
-    def read(at: str | None) -> Any:
+    def fetch(at: str | None) -> tuple[Any, bytes]:
         nonlocal limit
         while True:
             body = {"limit": limit, "cursor": at, "version": version}
             try:
-                page = fetch(object_id, body={name: value for name, value in body.items() if value is not None})
+                return account.client.event_pages.fetch(kind, object_id, {k: v for k, v in body.items() if v})
             except (BraintrustResponseTooLargeError, BraintrustHTTPError) as error:
-                # The service is known to answer 500 to pages that it finds too large.
-                is_500 = isinstance(error, BraintrustHTTPError) and error.status_code == 500
-                is_size = isinstance(error, BraintrustResponseTooLargeError) or (
-                    is_500 and limit > _PAGE_ROWS_AFTER_500
-                )
-                if batch_size or limit == 1 or not is_size:
+                if batch_size or not _is_about_size(error, limit):
                     raise
                 limit = max(1, limit // 10)
-                continue
-            if not batch_size and isinstance(page, dict) and (sample := (page.get("events") or [])[::50]):
-                limit = max(1, min(limit, _PAGE_BYTES * len(sample) // len(encode(sample))))
-            return page
 
-    return paginate_events(read, cursor, fetch.__name__)
+    def read(at: str | None) -> Any:
+        nonlocal limit
+        page, data = fetch(at)
+        rows = page.get("events") if isinstance(page, dict) else None
+        if rows and isinstance(rows, list):
+            if not batch_size:
+                limit = max(1, min(limit, _PAGE_BYTES * len(rows) // len(data)))
+            # Searching the bytes takes far less time than walking the rows.
+            if REFERENCE_MARK in data:
+                with_attachments(rows, account)
+        return page
+
+    return paginate_events(read, cursor, f"The fetch of the {kind}")
+
+
+def _is_about_size(error: BraintrustResponseTooLargeError | BraintrustHTTPError, limit: int) -> bool:
+    if isinstance(error, BraintrustHTTPError):
+        # The service is known to answer 500 to pages that it finds too large.
+        return error.status_code == 500 and limit > _PAGE_ROWS_AFTER_500
+    return limit > 1
 
 
 def checked_batch_size(batch_size: int | None) -> int | None:

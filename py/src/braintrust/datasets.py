@@ -84,6 +84,7 @@ class Dataset(Registered):
         self._version.value = version
         self._use_output = use_output
         self._clauses = dict(clauses or {})
+        self._is_query = not self._clauses.keys() <= {"limit"}
         self._new_records = 0
 
     def insert(
@@ -175,9 +176,9 @@ class Dataset(Registered):
         self._flush_own_rows()
         account, version = self._destination.account, self._pinned_version()
         limit = self._clauses.get("limit")
-        if self._clauses.keys() <= {"limit"}:
+        if not self._is_query:
             batch_size = batch_size or (limit if limit and limit < PAGE_ROWS else None)
-            return fetch_pager(account.api.datasets.post_dataset_id_fetch, self.id, batch_size, cursor, version)
+            return fetch_pager(account, "dataset", self.id, batch_size, cursor, version)
         page_rows = min(batch_size or PAGE_ROWS, limit or PAGE_ROWS)
         query = select_all("dataset", self.id, {**self._clauses, "limit": page_rows})
         return account.client.queries.iterate(query, cursor=cursor, version=version)
@@ -188,4 +189,4 @@ class Dataset(Registered):
         for row in page:
             if other in row and row.get(wanted) is None:
                 row[wanted] = row.pop(other)
-        return with_attachments(page, self._destination.account)
+        return with_attachments(page, self._destination.account) if self._is_query else page

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .attachments import AttachmentsAPI
     from .baselines import BaselinesAPI
     from .environment_objects import EnvironmentObjectsAPI
+    from .event_pages import EventPagesAPI
     from .ingestion import IngestionAPI
     from .invocation import InvocationAPI
     from .publishing import PublishingAPI
@@ -161,6 +162,12 @@ class BraintrustClient(_Client):
         from .environment_objects import EnvironmentObjectsAPI
 
         return EnvironmentObjectsAPI(self._channel)
+
+    @cached_property
+    def event_pages(self) -> "EventPagesAPI":
+        from .event_pages import EventPagesAPI
+
+        return EventPagesAPI(self._channel)
 
     @cached_property
     def ingestion(self) -> "IngestionAPI":

@@ -42,8 +42,8 @@ class _Readable:
     def _rows(self, batch_size: int | None, cursor: str | None, shape: Callable[[list[Row]], list[T]]) -> Rows[T]:
         account, size = self._account, checked_batch_size(batch_size)
         return Rows(
-            lambda: fetch_pager(account.api.experiments.post_experiment_id_fetch, self._id_for_reading(), size, cursor),
-            lambda page: shape(with_attachments(page, account)),
+            lambda: fetch_pager(account, "experiment", self._id_for_reading(), size, cursor),
+            shape,
         )
 
 

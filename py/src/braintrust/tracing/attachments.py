@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from braintrust._ingest.writer import Writer
 
 _UPLOADED, _EXTERNAL = "braintrust_attachment", "external_attachment"
+#: JSON that lacks this text holds no reference.
+REFERENCE_MARK = b'_attachment"'
 _queueing = ForkSafeLock()
 
 
