@@ -75,16 +75,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _eval_name(evaluator: "Evaluator[Any, Any, Any]") -> str:
-    experiment = evaluator.experiment_name
-    return f"{evaluator.name} [experiment_name={experiment}]" if experiment else evaluator.eval_name
-
-
 def _eval_fields(evaluator: "Evaluator[Any, Any, Any]", group: str) -> dict[str, Any]:
     from ..functions.definitions import slugify
     from ..functions.sandboxes import GROUP_KEY
 
-    name = _eval_name(evaluator)
+    name = evaluator.eval_name
     return {
         "name": f"Eval {name} sandbox",
         "slug": slugify(f"{group}-{name}-sandbox"),
@@ -110,7 +105,7 @@ def _eval_location(evaluator: "Evaluator[Any, Any, Any]") -> dict[str, Any]:
     return {
         "type": "sandbox",
         "sandbox_spec": {"provider": "lambda"},
-        "eval_name": _eval_name(evaluator),
+        "eval_name": evaluator.eval_name,
         "evaluator_definition": definition,
     }
 

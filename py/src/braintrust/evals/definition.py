@@ -71,11 +71,12 @@ class Evaluator(Generic[Input, Output, Expected]):
     enable_cache: bool = True
     cancel_event: "threading.Event | None" = None
     strict_summary: bool = field(default=True, kw_only=True)
-    #: The project's name, with a number added when one command runs several evals of that project.
+    #: The project's and the experiment's names, with a number added when one command runs several such evals.
     eval_name: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self.eval_name = self.name
+        experiment = self.experiment_name
+        self.eval_name = f"{self.name} [experiment_name={experiment}]" if experiment else self.name
         if not callable(self.task):
             raise TypeError(f"task must be a function, got {self.task!r:.200}")
         if self.scores is None and self.classifiers is None:

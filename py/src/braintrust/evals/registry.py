@@ -24,10 +24,10 @@ class Collected(list["Evaluator"]):
 
     def add(self, evaluator: "Evaluator") -> None:
         taken = {other.eval_name for other in self}
-        number = 1
+        name, number = evaluator.eval_name, 1
         while evaluator.eval_name in taken:
             number += 1
-            evaluator.eval_name = f"{evaluator.name}_{number}"
+            evaluator.eval_name = f"{name}_{number}"
         self.append(evaluator)
         stack = [frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())]
         self.files[evaluator] = next((code.co_filename for code in stack if code.co_name == "<module>"), None)

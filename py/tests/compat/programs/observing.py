@@ -2,14 +2,19 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 _seen = {}
 
 
+def _plain(value):
+    return dict(value) if isinstance(value, Mapping) else f"<{type(value).__name__}>"
+
+
 def see(name, value):
     assert name not in _seen
-    _seen[name] = json.loads(json.dumps(value, default=lambda other: f"<{type(other).__name__}>"))
+    _seen[name] = json.loads(json.dumps(value, default=_plain))
     Path(sys.argv[1]).write_text(json.dumps(_seen), encoding="utf-8")
 
 

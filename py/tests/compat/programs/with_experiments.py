@@ -41,7 +41,7 @@ see("first summary", first.summarize().as_dict())
 see("first printed", printed(first.summarize()))
 see("first baseline", first.fetch_base_experiment())
 
-second = run("second", [0, 1, 1], 2, base_experiment="first", is_public=True)
+second = run("second", [0, 1, 1], 2.25, base_experiment="first", is_public=True)
 second.flush()
 second.log_feedback("second-a", scores={"human": 0.25}, expected="Z", comment="Hm", metadata={"by": "u"}, source="app")
 second.update_span("second-b", metadata={"late": True})
