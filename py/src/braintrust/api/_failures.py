@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from . import errors
 from ._messages import Request, Response, Stream
 from ._retry import Failure, Stop, parse_retry_after
+from ._wire.classify import causes
 from ._wire.exchange import TooLargeError, WireError
 from .policies import RetryPolicy
 
@@ -60,10 +61,8 @@ def to_error(
         reason=request.redact(str(outcome)),
         note=". ".join(filter(None, (_MAY_HAVE_RUN if stop is Stop.UNSAFE else note, outcome.advice))),
     )
-    # `requests` quotes the whole URL in its errors, and a signed one must not reach a log.
-    cause = outcome.__cause__
-    signed = "?" in request.url and not request.api_key and request.url.partition("?")[2] in str(cause)
-    error.__cause__ = None if signed else cause
+    quotes_key = any(request.redact(text := str(link)) != text for link in causes(outcome.__cause__))
+    error.__cause__ = None if quotes_key else outcome.__cause__
     return error
 
 

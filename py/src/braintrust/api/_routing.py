@@ -56,7 +56,8 @@ def origin_of(url: str) -> str | None:
     except ValueError:
         return None
     default_port = {"http": 80, "https": 443}.get(parts.scheme)
-    if not host or default_port is None:
+    # Parsers disagree on which host `http://a\@b` names, so the key could go to one that was never checked.
+    if not host or default_port is None or "@" in parts.netloc or "\\" in parts.netloc:
         return None
     host = f"[{host}]" if ":" in host else host
     return f"{parts.scheme}://{host}" if port in (None, default_port) else f"{parts.scheme}://{host}:{port}"

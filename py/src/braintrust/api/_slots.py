@@ -6,7 +6,7 @@ from collections.abc import Callable
 from braintrust._fork import reset_after_fork
 
 from ._messages import Response, Stream
-from ._wire.exchange import WireError
+from ._wire.exchange import LONGEST_WAIT, WireError
 
 
 class NoSlotError(WireError):
@@ -25,7 +25,7 @@ class Slots:
     def run(self, origin: str, patience: float, send: Callable[[], Response]) -> Response:
         """Hold a slot while `send` runs, or for a streamed response until it is closed."""
         slots = self._by_origin.get(origin) or self._by_origin.setdefault(origin, threading.Semaphore(self._limit))
-        if not slots.acquire(timeout=max(patience, 0)):
+        if not slots.acquire(timeout=min(max(patience, 0), LONGEST_WAIT)):
             reason = f"all {self._limit} request slots (ClientConfig.max_concurrency) stayed busy until the deadline"
             raise NoSlotError(reason, transient=True, sent=False)
         held = [slots]

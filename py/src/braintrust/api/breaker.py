@@ -62,10 +62,10 @@ class CircuitBreaker:
             circuit.probing = False
 
     def admit(self, key: CircuitKey, now: float) -> Ticket | Refusal:
+        if key not in self._circuits:
+            return Ticket(key, 0, False)
         with self._lock:
-            circuit = self._circuits.get(key)
-            if circuit is None:
-                return Ticket(key, 0, False)
+            circuit = self._circuits[key]
             if not circuit.open_for:
                 return Ticket(key, circuit.period, False)
             if circuit.probing or now < circuit.open_until:
@@ -75,9 +75,11 @@ class CircuitBreaker:
 
     def succeed(self, ticket: Ticket) -> BreakerState | None:
         """Record that the server answered. Returns the new state, if it changed."""
+        if ticket.key not in self._circuits:
+            return None
         with self._lock:
-            circuit = self._circuits.get(ticket.key)
-            if circuit is None or circuit.period != ticket.period:
+            circuit = self._circuits[ticket.key]
+            if circuit.period != ticket.period:
                 return None
             circuit.failures = 0
             if not ticket.is_probe:

@@ -14,13 +14,14 @@ from .policies import RetryPolicy, require_count, require_seconds
 if TYPE_CHECKING:
     from .observers import Observer
 
+FilePath = str | os.PathLike[str]
 DEFAULT_POOL_SIZE = 128
 POLICY_FIELDS = ("read_policy", "slow_read_policy", "idempotent_write_policy", "unsafe_policy", "ingestion_policy")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ClientConfig:
-    """Settings for a client, checked when built. A policy left as None is `RetryPolicy.for_mode(...)`."""
+    """Settings for a client, checked when built. A policy left as None keeps its default."""
 
     read_policy: RetryPolicy | None = None
     #: For BTQL, fetches and summaries.
@@ -32,6 +33,7 @@ class ClientConfig:
     #: None turns it off. Clients built from one config share its budget and its breaker.
     retry_budget: RetryBudget | None = field(default_factory=RetryBudget)
     breaker: CircuitBreaker | None = field(default_factory=CircuitBreaker)
+    #: For each address of a host, and for the TLS handshake.
     connect_timeout: float = 10.0
     #: Idle connections kept for each origin; `DEFAULT_POOL_SIZE` if None.
     pool_size: int | None = None
@@ -40,14 +42,14 @@ class ClientConfig:
     #: Counted after decompression.
     max_response_bytes: int = 512 * 2**20
     #: A CA file or folder, False to skip verification, or True for the environment's or certifi's bundle.
-    verify: bool | str | os.PathLike[str] = True
+    verify: bool | FilePath = True
     #: A client certificate: one file, or the certificate and its key.
-    cert: str | tuple[str, str] | None = None
+    cert: FilePath | tuple[FilePath, FilePath] | None = None
     #: Replaces the proxy environment variables.
     proxy: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     #: Called before each attempt, for headers that change.
-    header_providers: Sequence[Callable[[], Mapping[str, str]]] = ()
+    header_providers: Sequence[Callable[[], Mapping[str, str]]] = field(default=(), repr=False)
     observers: Sequence["Observer"] = ()
 
     def __post_init__(self) -> None:
@@ -65,11 +67,19 @@ class ClientConfig:
                 require_count(name, getattr(self, name))
         if not isinstance(self.verify, bool) and not os.path.exists(self.verify):
             raise ValueError(f"verify names no file or folder: {self.verify}")
-        for path in (self.cert,) if isinstance(self.cert, str) else self.cert or ():
+        for path in self.cert_files:
             if not os.path.isfile(path):
                 raise ValueError(f"cert names no file: {path}")
-        if not all(map(callable, self.header_providers)):
-            raise TypeError("header_providers must be callables that return a mapping of headers")
         object.__setattr__(self, "headers", MappingProxyType(checked_headers(self.headers)))
         object.__setattr__(self, "header_providers", tuple(self.header_providers))
         object.__setattr__(self, "observers", tuple(self.observers))
+        if not all(map(callable, self.header_providers)):
+            raise TypeError("header_providers must be callables that return a mapping of headers")
+        if any(isinstance(each, type) or not hasattr(each, "call_finished") for each in self.observers):
+            raise TypeError("observers must be instances of Observer, such as LoggingObserver()")
+
+    @property
+    def cert_files(self) -> list[str]:
+        """The client certificate's file, then its key's if that is separate."""
+        paths = (self.cert,) if isinstance(self.cert, str | os.PathLike) else self.cert or ()
+        return [os.fspath(path) for path in paths]

@@ -59,8 +59,10 @@ class RetryPolicy:
 
     def with_timeout(self, timeout: float) -> "RetryPolicy":
         """A copy with another attempt timeout. A longer one stretches the whole budget in proportion."""
-        stretch = max(1.0, timeout / self.timeout)
-        return replace(self, timeout=timeout, max_elapsed_time=self.max_elapsed_time * stretch)
+        budget = self.max_elapsed_time * max(1.0, timeout / self.timeout)
+        if self.max_attempts > 1:
+            budget = max(budget, math.nextafter(timeout, math.inf))  # Rounding can close a narrow gap.
+        return replace(self, timeout=timeout, max_elapsed_time=budget)
 
 
 def require_seconds(name: str, value: float, *, allow_zero: bool = False) -> None:

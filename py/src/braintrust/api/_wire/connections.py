@@ -23,6 +23,8 @@ else:
     _Base = object
 
 _SEND_SIZE = 256 * 1024
+# A connect may spend its timeout on this many steps, so a dead IPv6 address leaves time for the next one.
+_CONNECT_STEPS = 3
 
 
 class _Current(threading.local):
@@ -68,9 +70,10 @@ class _Deadlines(_Base):
         exchange = self._exchange = current.exchange
         exchange.sent = False
         try:
-            self.timeout = timeout = exchange.patience(exchange.connect_timeout)
-            # Name resolution has no timeout, and each address and each handshake would get a whole one.
-            run_within(timeout, super().connect, lambda _: self.close())
+            self.timeout = exchange.patience(exchange.connect_timeout)
+            # Name resolution has no timeout, and the socket's starts anew for each address and each handshake.
+            whole = exchange.patience(_CONNECT_STEPS * exchange.connect_timeout)
+            run_within(whole, super().connect, lambda _: self.close())
         except TimeoutError as error:
             raise ConnectTimeoutError(f"Connecting to {self.host} timed out") from error
 

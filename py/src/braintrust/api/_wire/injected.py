@@ -1,22 +1,25 @@
 """The wire for a caller's `requests` session or adapter."""
 
 import contextlib
-import time
+import math
+import ssl
 from collections.abc import Iterator
-from typing import Any
 
 import requests
 from requests.adapters import BaseAdapter, HTTPAdapter
 from urllib3 import HTTPResponse
-from urllib3.exceptions import ConnectTimeoutError
+from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 
 from braintrust._fork import reset_after_fork
 
-from .._messages import Response, Stream
+from .._messages import Response
 from ..config import ClientConfig
-from . import network
-from .exchange import LIBRARY_ERRORS, READ_SIZE, Exchange, causes, classify, join_within, run_within
-from .pooled import interrupt
+from . import bodies, network
+from .classify import LIBRARY_ERRORS, causes, classify
+from .exchange import Exchange, run_within
+from .pooled import inherited_pools
+
+_BEFORE_SENDING = (ConnectTimeoutError, NewConnectionError, ssl.SSLCertVerificationError, network.TLSSetupError)
 
 
 class RequestsWire:
@@ -32,19 +35,22 @@ class RequestsWire:
         if adapter is not None:
             self._session.mount("http://", adapter)
             self._session.mount("https://", adapter)
-        self._keeps_own_tls = session is not None and config.verify is True
         reset_after_fork(self)
 
     def _after_fork(self) -> None:
-        # The child gives up its copies of the parent's sockets. The adapter stays usable.
+        # The adapters keep their settings and start with no connections. `close` would take the parent's locks.
         for adapter in self._session.adapters.values():
             if isinstance(adapter, HTTPAdapter):
-                HTTPAdapter.close(adapter)
+                for manager in (adapter.poolmanager, *adapter.proxy_manager.values()):
+                    inherited_pools.append(manager.pools)
+                    manager.pools = type(manager.pools)()
 
-    def send(self, exchange: Exchange) -> Response:
+    def send(self, exchange: Exchange, body: bytes | None) -> Response:
         try:
+            if exchange.deadline == math.inf:
+                return self._send(exchange, body)
             # The adapter's sockets are not ours to time, so the deadline is kept from outside.
-            return run_within(exchange.deadline - time.monotonic(), lambda: self._send(exchange), _discard)
+            return run_within(exchange.patience(), lambda: self._send(exchange, body), _discard)
         except LIBRARY_ERRORS as error:
             raise classify(error, not self._never_left(error, exchange.url)) from error
 
@@ -52,37 +58,44 @@ class RequestsWire:
         if self._owns_pool:
             self._session.close()
 
-    def _send(self, exchange: Exchange) -> Response:
-        config = self._config
-        # None removes a header that the session would add, and the session may hold a key.
-        headers: dict[str, Any] = {"authorization": None, **exchange.headers}
-        reply = self._session.request(
+    def _send(self, exchange: Exchange, body: bytes | None) -> Response:
+        config, session = self._config, self._session
+        # None removes a header of the session's, which may be a credential meant for Braintrust or its gateway.
+        withheld = () if exchange.has_key else {name.lower() for name in session.headers} - {"proxy-authorization"}
+        reply = session.request(
             exchange.method,
             exchange.url,
-            data=exchange.body,
-            headers=headers,
+            data=body,
+            headers={**dict.fromkeys(withheld), **exchange.headers},
             auth=_leave_alone,
             timeout=(exchange.patience(exchange.connect_timeout), exchange.patience(exchange.idle_timeout)),
             allow_redirects=False,
             stream=True,
-            verify=None if self._keeps_own_tls else network.trusted_roots(config),
-            cert=config.cert,
+            verify=self._verify() if exchange.origin.startswith("https:") else None,
+            cert=(cert[0], cert[-1]) if (cert := config.cert_files) else None,
             proxies=dict.fromkeys(("http", "https"), config.proxy) if config.proxy else None,
         )
         for cookie in reply.cookies:
             with contextlib.suppress(KeyError):
-                self._session.cookies.clear(cookie.domain, cookie.path, cookie.name)
-        chunks = _chunks(reply, exchange)
-        if exchange.stream and 200 <= reply.status_code < 300:
-            return Response(reply.status_code, reply.headers, stream=Stream(chunks, lambda: _close(reply)))
-        with reply:
-            return Response(reply.status_code, reply.headers, join_within(chunks, exchange.max_bytes))
+                session.cookies.clear(cookie.domain, cookie.path, cookie.name)
+        raw = reply.raw
+        # An adapter may have built the response itself, or read it already.
+        is_unread = isinstance(raw, HTTPResponse) and not raw.closed
+        chunks = bodies.decoded_chunks(raw, exchange) if is_unread else _content(reply)
+        return bodies.finish(reply.status_code, reply.headers, chunks, raw, exchange)
+
+    def _verify(self) -> bool | str | None:
+        session = self._session
+        # Left to `requests`, the environment's bundle would replace the one that the session names.
+        if self._config.verify is True and (session.verify is not True or not session.trust_env):
+            return session.verify
+        return network.trusted_roots(self._config)
 
     def _never_left(self, error: BaseException, url: str) -> bool:
         # A refused connection proves nothing about the earlier tries of an adapter that retries.
         retries = getattr(self._session.get_adapter(url), "max_retries", None)
         single_try = getattr(retries, "total", None) == 0
-        return single_try and any(isinstance(link, ConnectTimeoutError) for link in causes(error))
+        return single_try and any(isinstance(link, _BEFORE_SENDING) for link in causes(error))
 
 
 def _leave_alone(request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -90,23 +103,11 @@ def _leave_alone(request: requests.PreparedRequest) -> requests.PreparedRequest:
     return request
 
 
-def _chunks(reply: requests.Response, exchange: Exchange) -> Iterator[bytes]:
-    raw = reply.raw
-    try:
-        if isinstance(raw, HTTPResponse):
-            # Unlike `iter_content`, this returns what has arrived, so the deadline is checked while a body drips.
-            while not raw.closed and (chunk := raw.read1(READ_SIZE, decode_content=True)):
-                yield chunk
-                exchange.patience(0)
-        # The rest: what is still buffered, or all of it when an adapter built or already read the response.
-        yield from reply.iter_content(READ_SIZE)
-    except LIBRARY_ERRORS as error:
-        raise classify(error, sent=True) from error
-
-
-def _close(reply: requests.Response) -> None:
-    if isinstance(reply.raw, HTTPResponse):
-        interrupt(reply.raw)
+def _content(reply: requests.Response) -> Iterator[bytes]:
+    if reply.raw is None:
+        yield reply.content or b""
+    else:
+        yield from filter(None, reply.iter_content(bodies.READ_SIZE))
 
 
 def _discard(response: Response) -> None:

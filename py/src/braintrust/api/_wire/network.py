@@ -7,6 +7,13 @@ import sys
 from ..config import ClientConfig
 
 
+class TLSSetupError(ssl.SSLError):
+    """A CA bundle or a client certificate cannot be loaded."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 def proxy_for(origin: str, config: ClientConfig) -> str | None:
     proxy = config.proxy
     # macOS and Windows also have system-wide settings. Elsewhere, importing `requests` is mostly avoidable.
@@ -21,10 +28,14 @@ def proxy_for(origin: str, config: ClientConfig) -> str | None:
 
 def trusted_roots(config: ClientConfig) -> bool | str:
     """A CA file or folder, True for certifi's bundle, or False for no verification."""
-    if config.verify is True:
-        names = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
-        return next(filter(None, map(os.environ.get, names)), True)
-    return config.verify is not False and os.fspath(config.verify)
+    if config.verify is not True:
+        return config.verify is not False and os.fspath(config.verify)
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+        if path := os.environ.get(name):
+            if not os.path.exists(path):
+                raise TLSSetupError(f"{name} names no file or folder: {path}")
+            return path
+    return True
 
 
 def tls_context(config: ClientConfig) -> ssl.SSLContext:
@@ -38,8 +49,8 @@ def tls_context(config: ClientConfig) -> ssl.SSLContext:
         if roots:
             path = certifi.where() if roots is True else roots
             context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
-        if config.cert:
-            context.load_cert_chain(*((config.cert,) if isinstance(config.cert, str) else config.cert))
+        if files := config.cert_files:
+            context.load_cert_chain(*files)
     except OSError as error:
-        raise ssl.SSLError(f"cannot load the CA bundle {roots} or the client certificate: {error}") from None
+        raise TLSSetupError(f"cannot load the CA bundle {roots} or the client certificate: {error}") from None
     return context

@@ -1,9 +1,6 @@
 """The default wire: urllib3, which `requests` stands on, without the per-call work that `requests` adds."""
 
-import contextlib
 import socket
-from collections.abc import Iterator
-from functools import cached_property
 from ssl import SSLContext
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -12,10 +9,11 @@ import urllib3
 
 from braintrust._fork import reset_after_fork
 
-from .._messages import Response, Stream
+from .._messages import Response
 from ..config import DEFAULT_POOL_SIZE, ClientConfig
-from . import connections, network
-from .exchange import LIBRARY_ERRORS, READ_SIZE, Exchange, TooLargeError, classify, join_within
+from . import bodies, connections, network
+from .classify import LIBRARY_ERRORS, classify
+from .exchange import Exchange
 
 _NO_RETRIES = urllib3.Retry(total=False)
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -25,7 +23,7 @@ _SOCKET_OPTIONS = [
     *((socket.IPPROTO_TCP, getattr(socket, name), n) for name, n in _KEEP_ALIVE.items() if hasattr(socket, name)),
 ]
 # A parent's pools stay referenced in a forked child: closing them takes locks that its other threads may have held.
-_inherited: list[object] = []
+inherited_pools: list[object] = []
 
 
 class PooledWire:
@@ -34,53 +32,43 @@ class PooledWire:
         #: For each origin: its pool, and whether a forwarding proxy needs the whole URL.
         self._routes: dict[str, tuple[urllib3.HTTPConnectionPool, bool]] = {}
         self._proxies: dict[str, str | None] = {}
+        self._tls: SSLContext | None = None
         reset_after_fork(self)
 
     def _after_fork(self) -> None:
-        _inherited.append(self._routes)
+        inherited_pools.append(self._routes)
         self._routes = {}
 
     def can_reach(self, origin: str) -> bool:
         """SOCKS proxies need connection types of their own, and are left to `requests`."""
         return not (self._proxy(origin) or "").startswith("socks")
 
-    def send(self, exchange: Exchange) -> Response:
+    def send(self, exchange: Exchange, body: bytes | None) -> Response:
         connections.current.exchange = exchange
-        raw: Any = None
         try:
             pool, forwarded = self._routes.get(exchange.origin) or self._open(exchange)
             raw = pool.urlopen(
                 exchange.method,
                 exchange.url if forwarded else _path_of(exchange.url),
-                exchange.body,
+                body,
                 exchange.headers,
                 retries=_NO_RETRIES,
                 redirect=False,
                 assert_same_host=False,
                 preload_content=False,
             )
-            if exchange.stream and 200 <= raw.status < 300:
-                return Response(raw.status, raw.headers, stream=Stream(_arriving(raw), lambda: interrupt(raw)))
-            return Response(raw.status, raw.headers, _whole_body(raw, exchange.max_bytes))
-        except BaseException as error:
-            if raw is not None:
-                interrupt(raw)
-            if isinstance(error, LIBRARY_ERRORS):
-                raise classify(error, exchange.sent) from error
-            raise
-        finally:
-            if not exchange.stream:
-                # The pooled connection still refers to the exchange, and must not keep a large upload alive.
-                exchange.body = None
+            if isinstance(raw, urllib3.HTTPResponse):
+                chunks = bodies.decoded_chunks(raw, exchange)
+            else:  # VCR.py's stand-in, which is already decoded.
+                chunks = filter(None, raw.stream(bodies.READ_SIZE))
+            return bodies.finish(raw.status, raw.headers, chunks, raw, exchange)
+        except LIBRARY_ERRORS as error:
+            raise classify(error, exchange.sent) from error
 
     def close(self) -> None:
         routes, self._routes = self._routes, {}
         for pool, _ in routes.values():
             pool.close()
-
-    @cached_property
-    def _tls(self) -> SSLContext:
-        return network.tls_context(self._config)
 
     def _proxy(self, origin: str) -> str | None:
         if origin not in self._proxies:
@@ -97,7 +85,8 @@ class PooledWire:
             "socket_options": _SOCKET_OPTIONS,
             "timeout": urllib3.Timeout(None),
         }
-        if secure:
+        if secure or (proxy or "").startswith("https:"):
+            self._tls = self._tls or network.tls_context(self._config)
             settings.update(ssl_context=self._tls, cert_reqs=self._tls.verify_mode)
         if proxy is None:
             manager = urllib3.PoolManager(**settings)
@@ -118,29 +107,3 @@ class PooledWire:
 def _path_of(url: str) -> str:
     start = url.find("/", 8)
     return url[start:] if start > 0 and "?" not in url[:start] else "/?" + url.partition("?")[2]
-
-
-def _whole_body(raw: Any, limit: int) -> bytes:
-    size = raw.length_remaining
-    if size is not None and size > limit:
-        raise TooLargeError(limit)
-    if size is not None and "content-encoding" not in raw.headers:
-        body: bytes = raw.read()
-        return body
-    return join_within(raw.stream(READ_SIZE), limit)
-
-
-def _arriving(raw: Any) -> Iterator[bytes]:
-    try:
-        while chunk := raw.read1(READ_SIZE):
-            yield chunk
-    except LIBRARY_ERRORS as error:
-        raise classify(error, sent=True) from error
-
-
-def interrupt(raw: Any) -> None:
-    """End an unfinished response, waking a thread that is blocked on it, and free its place in the pool."""
-    with contextlib.suppress(AttributeError, ValueError, RuntimeError, OSError):
-        raw.shutdown()
-    raw.close()
-    raw.release_conn()

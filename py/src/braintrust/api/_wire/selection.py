@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from .injected import RequestsWire
 
+_OWN_MODULES = ["requests.sessions", "requests.sessions", "requests.adapters"]
 _process_adapter: "BaseAdapter | None" = None
 _process_retries = False
 
@@ -97,7 +98,7 @@ def _requests_is_patched() -> bool:
     """`responses` and `requests-mock` replace these methods. Going around them would reach the real network."""
     try:
         sessions = sys.modules["requests.sessions"]
-        methods = (sessions.Session.send, sessions.HTTPAdapter.send)
+        methods = (sessions.Session.request, sessions.Session.send, sessions.HTTPAdapter.send)
     except (KeyError, AttributeError):  # Not imported, or still being imported.
         return False
-    return not all(getattr(method, "__module__", "").startswith("requests.") for method in methods)
+    return [getattr(method, "__module__", None) for method in methods] != _OWN_MODULES
