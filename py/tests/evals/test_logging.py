@@ -1,12 +1,14 @@
 """What an eval sends to the backend, and what it does when the backend fails."""
 
 import asyncio
+import threading
+from dataclasses import replace
 
 import pytest
 
 import braintrust
 from braintrust import BaseExperiment, BraintrustDeliveryError, Eval, Score, SummaryFailed
-from braintrust.api import BraintrustHTTPError
+from braintrust.api import BraintrustClient, BraintrustHTTPError
 from braintrust.testing.faults import Status
 
 DATA = [{"input": "a", "expected": "A"}, {"input": "b", "expected": "x"}]
@@ -239,7 +241,8 @@ def test_stopping_keeps_finished_cases_and_marks_the_rest(braintrust_local):
     assert "end" in stopped["metrics"]
 
 
-def test_scorers_read_their_own_trace(braintrust_local):
+@pytest.mark.parametrize(("enable_cache", "queries"), [(True, 0), (False, 10)])
+def test_scorers_read_their_own_trace(braintrust_local, enable_cache, queries):
     seen = {}
 
     def task(input):
@@ -263,13 +266,77 @@ def test_scorers_read_their_own_trace(braintrust_local):
     async def everything(trace):
         return "everything" in [span.span_attributes["name"] for span in await trace.get_spans(include_scorers=True)]
 
-    assert run(task=task, scores=[tools]).summary.cases.problems() == []
+    assert run(task=task, scores=[tools], enable_cache=enable_cache).summary.cases.problems() == []
     assert seen == {input: [[input], ["eval", "task", "search"], ["search"], ["task"], []] for input in "ab"}
     first_pages = [
         request for request in braintrust_local.requests("btql") if not request.json()["query"].get("cursor")
     ]
-    assert len(first_pages) == 2
+    assert len(first_pages) == queries
     assert run(scores=[everything]).summary.scores["everything"].score == 1
+
+
+def test_spans_from_memory_are_those_that_the_service_has(braintrust_local):
+    braintrust.set_masking_function(lambda value: "***" if value == "secret" else value)
+    seen = {}
+
+    def task(input):
+        messages = ["first"]
+        with braintrust.start_span("model", input=messages, metadata={"a": {"x": 1}}, tags=["t"]) as span:
+            messages.append("added after it was logged")
+            span.log(output="secret", metadata={"a": {"y": (2,)}}, tags=["u"], metrics={"tokens": 3})
+        span.log_feedback(scores={"liked": 1}, comment="fine")
+        return input
+
+    async def reader(**arguments):
+        trace = arguments["trace"]
+        seen["memory"] = await trace.get_spans()
+        seen["queries"] = len(braintrust_local.requests("btql"))
+        seen["service"] = (await trace.get_spans(include_scorers=True))[:-1]
+
+    assert run(DATA[:1], task, [reader]).summary.cases.problems() == []
+    model = seen["memory"][2]
+    assert (model.input, model.output, model.scores, seen["queries"]) == (["first"], "***", {"liked": 1}, 0)
+    for kept, stored in zip(seen["memory"], seen["service"], strict=True):
+        # The service adds who logged it.
+        assert kept.span_attributes.items() <= stored.span_attributes.items()
+        assert kept == replace(stored, span_attributes=kept.span_attributes)
+
+
+@pytest.mark.parametrize("share", [lambda span: span.export(), lambda span: span.inject({})["traceparent"]])
+def test_a_trace_that_another_process_can_add_to_is_read_from_the_service(braintrust_local, share):
+    def task(input, hooks):
+        if input == "a":
+            share(hooks.span)
+            row = {"id": "far", "span_id": "far", "span_parents": [hooks.span.span_id], "input": "remote"}
+            experiment = braintrust_local.objects("experiment")[0]["id"]
+            with BraintrustClient() as client:
+                client.auth.login()
+                client.openapi.experiments.post_experiment_id_insert(
+                    experiment, body={"events": [{**row, "root_span_id": hooks.span.root_span_id}]}
+                )
+
+    async def sees_remote(trace):
+        return "remote" in [span.input for span in await trace.get_spans()]
+
+    results = Eval("p", DATA, task, [sees_remote]).results
+    assert [result.scores for result in results] == [{"sees_remote": 1}, {"sees_remote": 0}]
+
+
+def test_stopping_ends_the_spans_of_stuck_threads(braintrust_local):
+    stop, release, both_stuck = threading.Event(), threading.Event(), threading.Barrier(2, lambda: stop.set(), 20)
+
+    def stick(is_its_turn):
+        if is_its_turn:
+            both_stuck.wait()
+            release.wait(30)
+
+    with pytest.raises(asyncio.CancelledError):
+        run(task=lambda input: stick(input == "a"), scores=[lambda: stick(True)], cancel_event=stop)
+    rows = braintrust_local.rows()
+    release.set()
+    cancelled = [row["span_attributes"]["name"] for row in rows if (row["metadata"] or {}).get("cancelled")]
+    assert sorted(cancelled) == ["eval", "eval", "scorer_0", "task"]
+    assert all("end" in row["metrics"] for row in rows)
 
 
 def test_thread_comes_from_the_preprocessor(braintrust_local):

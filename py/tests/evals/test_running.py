@@ -65,6 +65,7 @@ def test_data_may_be_tied_to_the_calling_thread():
     [
         ({"data": []}, ValueError, "no cases"),
         ({"data": None}, TypeError, "data must be"),
+        ({"data": "cases.jsonl"}, TypeError, "data must be.*cases.jsonl"),
         ({"data": {"input": 1}}, TypeError, "Case 1 must be a dict"),
         ({"data": [{"input": 1}, {"question": 1}]}, ValueError, r"Case 2 has no 'input'.*question"),
         ({"data": [{"input": 1, "trial_count": 0}]}, ValueError, "trial_count of case 1"),
@@ -128,6 +129,31 @@ def test_max_concurrency_is_the_real_concurrency_of_sync_tasks(other_scorers):
 
     outcome = run(cases(120), task, [lambda output: gauge.add(-1), *other_scorers], max_concurrency=40)
     assert (outcome.summary.cases.crashed, gauge.peak) == (0, 40)
+
+
+def test_sixteen_sync_tasks_run_at_once_on_any_machine():
+    everyone = threading.Barrier(16, timeout=20)
+    assert run(cases(32), lambda input: everyone.wait()).summary.cases.crashed == 0
+
+
+async def awaited_task(input):
+    pass
+
+
+@pytest.mark.parametrize("task", [lambda input: None, awaited_task])
+@pytest.mark.parametrize("has_async_scorer", [False, True])
+def test_slow_scorers_of_a_case_run_side_by_side(task, has_async_scorer):
+    everyone = threading.Barrier(3 + has_async_scorer, timeout=20)
+
+    def judge():
+        time.sleep(0.005)
+        return everyone.wait() >= 0
+
+    async def awaited():
+        return await asyncio.to_thread(judge)
+
+    scores = [judge] * 3 + [awaited] * has_async_scorer
+    assert run(cases(3), task, scores, max_concurrency=1).summary.cases.problems() == []
 
 
 def test_max_concurrency_bounds_whole_async_cases():
@@ -294,8 +320,9 @@ def test_reporter_replaces_the_printed_summary(capsys):
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_progress_bar_is_for_terminals(capsys, monkeypatch, is_terminal):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    run(iter(cases(3)), trial_count=2)
-    assert ("6/6" in capsys.readouterr().err) == is_terminal
+    # The bar is drawn ten times a second at most.
+    run(iter(cases(3)), lambda input: time.sleep(0.15 * (input == 2)), trial_count=2, max_concurrency=1)
+    assert ("/6 [" in capsys.readouterr().err) == is_terminal
 
 
 @pytest.mark.parametrize("function", [Eval, EvalAsync])

@@ -25,13 +25,14 @@ def only_result(*scores, **options):
 
 def test_scorers_get_the_arguments_that_they_name():
     seen = []
-    run(
+    for scorer in (
         lambda output: seen.append(output),
         lambda *, expected, tags, id, other=5: seen.append((expected, tags, id, other)),
         lambda a, b, c: seen.append((a, b, c)),
         lambda first, input, /: seen.append((first, input)),
         lambda output, **rest: seen.append(rest),
-    )
+    ):
+        run(scorer)
     assert seen == [
         "out",
         ("want", ["t"], "c1", 5),

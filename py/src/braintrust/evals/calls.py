@@ -46,11 +46,13 @@ class NamedCall:
         left = [name for name in offered if all(each.name != name for each in single)]
         self._positional: list[str] = []
         self._keywords: dict[str, str] = {}
+        #: The parameters that got a value by their place, with that value's name.
+        self.by_place: dict[str, str] = {}
         for parameter in single:
             if parameter.name in offered:
                 source = parameter.name
             elif parameter.default is Parameter.empty and left:
-                source = left.pop(0)
+                source = self.by_place[parameter.name] = left.pop(0)
             else:
                 continue
             if parameter.kind is Parameter.POSITIONAL_ONLY:
@@ -59,6 +61,9 @@ class NamedCall:
                 self._keywords[parameter.name] = source
         if any(each.kind is Parameter.VAR_KEYWORD for each in parameters):
             self._keywords.update({name: name for name in left})
+
+    def takes(self, name: str) -> bool:
+        return name in self._positional or name in self._keywords.values()
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         keywords = {name: values[source] for name, source in self._keywords.items()}

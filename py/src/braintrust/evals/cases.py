@@ -67,11 +67,9 @@ async def read_cases(data: Any) -> AsyncGenerator[EvalCase, None]:
             number += 1
             yield _as_case(item, number)
         return
-    try:
-        items = iter(data)
-    except TypeError:
-        raise TypeError(f"data must be a list or other iterable of cases, got {data!r:.200}") from None
-    for number, item in enumerate(items, 1):
+    if isinstance(data, str) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
+        raise TypeError(f"data must be a list or other iterable of cases, got {data!r:.200}")
+    for number, item in enumerate(data, 1):
         yield _as_case(item, number)
 
 

@@ -29,13 +29,13 @@ class Evaluator(Generic[Input, Output, Expected]):
         trial_count: How often each case runs.
         update: Add to the experiment called `experiment_name` if it exists.
         timeout: Seconds for reading the data and running all cases.
-        max_concurrency: Cases in progress at once. By default 1,000, with one thread per CPU for sync code.
+        max_concurrency: Cases in progress at once. By default 1,000, of which 16 or one per CPU run sync code.
         error_score_handler: `handler(root_span, case, scorer_names)` gives scores for the scorers that did not run.
         no_send_logs: Run without an experiment or a login, and summarize locally.
         on_start: Called with the experiment's names and URLs before the first case.
         stream: Called with each event that a task passes to `hooks.report_progress`.
         parent: An exported span, experiment or logger to log to, in place of a new experiment.
-        enable_cache: Whether the scorers of a case share one read of its trace.
+        enable_cache: Whether `trace.get_spans()` may answer from memory.
         cancel_event: Set it to stop the eval.
         strict_summary: If false, a summary that cannot be read is a `SummaryFailed` instead of an error.
     """

@@ -19,11 +19,13 @@ from .definition import Evaluator
 from .results import EvalResult, EvalResultWithSummary, count_cases
 from .scorers import Grader
 from .target import BaselineChooser, Target
-from .threads import Threads, cancel_all
+from .threads import Threads, cancel_all, ctrl_c
 from .trial import Plan, Trial
 
 #: How many cases may be read and unfinished, unless `max_concurrency` says.
 _WINDOW = 1000
+#: Sync tasks mostly wait for a model, so a CI machine with two CPUs should still run many.
+_LEAST_THREADS = 16
 _CANCEL_POLL_SECONDS = 0.05
 _LONGEST_READ_SECONDS = 0.005
 
@@ -51,15 +53,18 @@ class Run:
         self.evaluator = evaluator
         self.target = Target(evaluator, choose_baseline)
         self._graders: list[Grader] = []
-        self._workers = evaluator.max_concurrency or workers or os.cpu_count() or 1
+        self._workers = evaluator.max_concurrency or workers or max(_LEAST_THREADS, os.cpu_count() or 1)
         self._threads = Threads(self._workers)
+        # `workers` is a limit on threads, where the other two are limits on cases.
+        self._scoring_threads = self._threads if workers and not evaluator.max_concurrency else Threads(self._workers)
         # Requests have a thread of their own, so that they never queue behind users' tasks.
         self._requests = Threads(1)
-        self._show_progress = show_progress
+        self._show_progress = show_progress and sys.stderr is not None and sys.stderr.isatty()
         self._show_url = show_url
         self._keep = keep
         self._bar: Any = None
         self._stopping = threading.Event()
+        self._stop_events = [event for event in (evaluator.cancel_event, ctrl_c.get()) if event is not None]
         self._failure: BaseException | None = None
         self._running: set[asyncio.Task[None]] = set()
         self._results: list[EvalResult | None] = []
@@ -74,6 +79,10 @@ class Run:
         """The scorers that gave no score at all, not even None."""
         return [grader.name for grader in self._graders if not grader.is_classifier and not grader.has_answered]
 
+    @property
+    def misnamed_parameters(self) -> list[str]:
+        return list(filter(None, (grader.misnamed_parameters for grader in self._graders)))
+
     async def execute(self) -> EvalResultWithSummary:
         try:
             await self._supervise(asyncio.create_task(self._run_cases()))
@@ -81,6 +90,7 @@ class Run:
             summary = await self._requests.call(self.target.summarize, results)
         finally:
             self._threads.close()
+            self._scoring_threads.close()
             self._requests.close()
             if self._bar is not None:
                 self._bar.close()
@@ -108,13 +118,13 @@ class Run:
             raise
 
     def _is_cancelled(self) -> bool:
-        event = self.evaluator.cancel_event
-        if event is not None and event.is_set():
-            self._stopping.set()
+        for event in self._stop_events:
+            if event.is_set():
+                self._stopping.set()
         return self._stopping.is_set()
 
     def _fail(self, error: BaseException) -> None:
-        if not self._stopping.is_set():
+        if not self._is_cancelled():
             self._failure = error
             self._stopping.set()
 
@@ -198,14 +208,18 @@ class Run:
 
             parameters = resolve_parameters(evaluator.parameters)
         summary = await self._requests.call(self.target.open, self._dataset)
+        if evaluator.enable_cache and any(grader.call.takes("trace") for grader in self._graders):
+            self.target.record_spans()
         if summary.experiment_url and self._show_url:
-            print(f"Experiment {summary.experiment_name} is running at {summary.experiment_url}", file=sys.stderr)
+            self._say(f"Experiment {summary.experiment_name} is running at {summary.experiment_url}")
+        for problem in self.misnamed_parameters:
+            self._say(f"Warning: {problem}")
         if evaluator.on_start is not None:
             await resolved(evaluator.on_start(summary))
-        if self._show_progress and sys.stderr is not None and sys.stderr.isatty():
+        if self._show_progress:
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=evaluator.eval_name, total=expected_total, unit="case")
+            self._bar = tqdm(desc=evaluator.eval_name, total=expected_total, unit="case", leave=False)
         return Plan(
             evaluator=evaluator,
             call_task=task_caller(evaluator.task),
@@ -216,9 +230,18 @@ class Run:
             parameters=parameters,
             target=self.target,
             threads=self._threads,
+            scoring_threads=self._scoring_threads,
             stopping=self._stopping,
             is_cancelled=self._is_cancelled,
         )
+
+    def _say(self, message: str) -> None:
+        if self._show_progress:
+            from tqdm import tqdm
+
+            tqdm.write(message, file=sys.stderr)  # Above the bars of other evals.
+        else:
+            print(message, file=sys.stderr)
 
     def _origin_of(self, case: EvalCase) -> Any:
         if self._dataset is None or not case.id or not case._xact_id:

@@ -34,12 +34,25 @@ class Grader:
         self.is_classifier = is_classifier
         self.is_async = is_async(function)
         self.has_answered = False
+        #: Whether its last call took long enough to be worth a thread of its own.
+        self.is_slow = True
         self.call = NamedCall(function, _ARGUMENTS)
         self.span_type = "classifier" if is_classifier else "score"
         self.errors_key = f"{kind}_errors"
         #: Turns what the function returned into the fields of its span and a list of (name, value).
         self.read: Callable[[str, Any], tuple[dict[str, Any], list[tuple[str, Any]]]] = (
             _read_classifications if is_classifier else _read_scores
+        )
+
+    @property
+    def misnamed_parameters(self) -> str | None:
+        """Says so if it is like `f(prediction, reference)`, which compares the input with `expected`."""
+        given = [f"{name}={source}" for name, source in self.call.by_place.items() if not name.startswith("_")]
+        if not given or self.call.takes("output") or self.call.takes("trace"):
+            return None
+        return (
+            f"'{self.name}' never sees the output, because it is called with {', '.join(given)}. "
+            f"Name its parameters after what they should get: {', '.join(_ARGUMENTS)}"
         )
 
 

@@ -7,6 +7,7 @@ from ..datasets import Dataset
 from ..experiments import Experiment, ReadonlyExperiment, init
 from ..summaries import Comparison, ExperimentSummary, SummarySkipped
 from ..tracing.context import start_span
+from ..tracing.recorder import Recorder
 from ..tracing.span import NOOP_SPAN, Span
 from .definition import Evaluator
 from .results import EvalResult, local_comparison
@@ -32,6 +33,7 @@ class Target:
 
     def __init__(self, evaluator: Evaluator, choose_baseline: BaselineChooser | None) -> None:
         self.experiment: Experiment | None = None
+        self.recorder = Recorder()
         self._evaluator = evaluator
         self._choose_baseline = choose_baseline
         self._last_root: Span = NOOP_SPAN
@@ -61,6 +63,10 @@ class Target:
                 state=evaluator.state,
             )
         return self.experiment.summarize(summarize_scores=False)
+
+    def record_spans(self) -> None:
+        if self.experiment is not None:
+            self.experiment._sink.recorder = self.recorder
 
     def open_earlier(self, name: str | None) -> ReadonlyExperiment:
         """The experiment that `BaseExperiment(name)` stands for."""

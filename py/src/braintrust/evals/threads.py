@@ -2,14 +2,19 @@
 
 import asyncio
 import contextvars
+import signal
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 _Job = tuple["asyncio.Future[Any]", contextvars.Context, Callable[..., Any], tuple[Any, ...]]
+_BLOCKED_SECONDS = 0.5
+
+#: Inside `run_blocking`, an event that Ctrl-C sets.
+ctrl_c: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("braintrust_ctrl_c", default=None)
 
 
 class Threads:
@@ -45,7 +50,7 @@ class Threads:
 
     def run(self, function: Callable[[], Coroutine[Any, Any, _T]]) -> Awaitable[_T]:
         """Run a coroutine function on a thread. All that it awaits must go through `result_of`."""
-        return self.call(_run_to_end, function)
+        return self.call(run_to_end, function)
 
     async def result_of(self, awaitable: Awaitable[_T]) -> _T:
         """Await on the event loop. On one of the threads this blocks, so the caller is never suspended."""
@@ -88,7 +93,7 @@ class Threads:
                 future.set_result((value, error))
 
 
-def _run_to_end(function: Callable[[], Coroutine[Any, Any, _T]]) -> _T:
+def run_to_end(function: Callable[[], Coroutine[Any, Any, _T]]) -> _T:
     try:
         function().send(None)
     except StopIteration as end:
@@ -106,22 +111,63 @@ async def _outcome_of(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | N
 
 
 def run_blocking(main: Coroutine[Any, Any, _T]) -> _T:
-    """Like `asyncio.run`, but Ctrl-C interrupts blocking code at once and the thread's own loop is left as it was."""
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(main)
-    try:
-        return loop.run_until_complete(task)
-    finally:
+    """Like `asyncio.run`, but one Ctrl-C also ends code that blocks the loop, and the thread's own loop is kept."""
+    loop, pressed, context = asyncio.new_event_loop(), threading.Event(), contextvars.copy_context()
+    context.run(ctrl_c.set, pressed)
+    task = context.run(loop.create_task, main)
+    with _ctrl_c_cancels(task, pressed):
         try:
-            # The main task goes first, so that it can tell its cases why they are being cancelled.
-            task.cancel()
-            loop.run_until_complete(_wind_down(task))
+            return loop.run_until_complete(task)
         finally:
-            loop.close()
+            try:
+                # The main task goes first, so that it can tell its cases why they are being cancelled.
+                task.cancel()
+                loop.run_until_complete(_wind_down(task))
+            finally:
+                loop.close()
+
+
+@contextmanager
+def _ctrl_c_cancels(task: "asyncio.Task[Any]", pressed: threading.Event) -> Iterator[None]:
+    """Put off `KeyboardInterrupt` until the block ends. Raised at a random line, it breaks asyncio and spans."""
+    loop, noticed, main_thread = task.get_loop(), threading.Event(), threading.main_thread()
+    if threading.current_thread() is not main_thread or signal.getsignal(signal.SIGINT) != signal.default_int_handler:
+        yield
+        return
+
+    def handle(number: int, frame: object) -> None:
+        if pressed.is_set():
+            raise asyncio.CancelledError if asyncio.current_task(loop) else KeyboardInterrupt
+        pressed.set()
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(cancel)
+            threading.Thread(target=insist, name="braintrust-ctrl-c", daemon=True).start()
+
+    def cancel() -> None:
+        noticed.set()
+        task.cancel()
+
+    def insist() -> None:
+        """A second signal is the only way into code that blocks the loop."""
+        while not noticed.wait(_BLOCKED_SECONDS):
+            if hasattr(signal, "pthread_kill"):
+                signal.pthread_kill(main_thread.ident or 0, signal.SIGINT)
+            else:
+                signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        noticed.set()
+        if signal.getsignal(signal.SIGINT) is handle:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed.is_set():
+            raise KeyboardInterrupt from None
 
 
 async def _wind_down(main: "asyncio.Task[Any]") -> None:
-    # Bounded, because a Ctrl-C that lands inside asyncio can lose a task's wake-up.
+    # Bounded, because a second Ctrl-C that lands inside asyncio can lose a task's wake-up.
     await asyncio.wait([asyncio.gather(main, return_exceptions=True)], timeout=2)
     await cancel_all(asyncio.all_tasks() - {asyncio.current_task()})
     await asyncio.get_running_loop().shutdown_asyncgens()

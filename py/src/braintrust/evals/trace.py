@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._serializable import Serializable
 from .._state import get_state
+from ..tracing.recorder import Row, merged
 
 if TYPE_CHECKING:
     from ..experiments import Experiment
@@ -33,13 +34,19 @@ class SpanData(Serializable):
 
 
 class Trace(dict[str, Any]):
-    """The spans of the case being scored. As a dict it is a reference to them, which a hosted scorer can be sent."""
+    """The spans of the case being scored. As a dict it is a reference to them, which a hosted scorer can be sent.
 
-    def __init__(self, experiment: "Experiment", root_span_id: str, evaluator: "Evaluator") -> None:
+    `writes` is all that the task logged, or None if only the service can know that.
+    """
+
+    def __init__(
+        self, experiment: "Experiment", root_span_id: str, evaluator: "Evaluator", writes: list[Row] | None
+    ) -> None:
         self["trace_ref"] = {"object_type": "experiment", "object_id": experiment.id, "root_span_id": root_span_id}
         self._experiment = experiment
         self._evaluator = evaluator
-        self._rows: list[dict[str, Any]] | None = None
+        self._writes = writes
+        self._rows: list[Row] | None = None
         self._reading = threading.Lock()
 
     def get_configuration(self) -> dict[str, str]:
@@ -60,7 +67,9 @@ class Trace(dict[str, Any]):
         wanted = dict(filters or {})
         if unknown := [name for name in wanted if name not in _FILTERS]:
             raise ValueError(f"Unknown span filters {unknown}. There are: {', '.join(_FILTERS)}")
-        spans = map(SpanData.from_dict, await asyncio.to_thread(self._read, fresh=include_scorers))
+        is_fresh = include_scorers or not self._evaluator.enable_cache
+        rows = await asyncio.to_thread(self._query if is_fresh else self._read_once)
+        spans = map(SpanData.from_dict, sorted(rows, key=lambda row: (row.get("metrics") or {}).get("start") or 0))
         return [
             span
             for span in spans
@@ -89,14 +98,16 @@ class Trace(dict[str, Any]):
             raise ValueError(f"The preprocessor must return a list of messages, got {thread!r:.200}")
         return thread or []
 
-    def _read(self, fresh: bool) -> list[dict[str, Any]]:
+    def _read_once(self) -> list[Row]:
         with self._reading:
-            if fresh or self._rows is None or not self._evaluator.enable_cache:
-                column = {"op": "ident", "name": ["root_span_id"]}
-                root = {"op": "literal", "value": self["trace_ref"]["root_span_id"]}
-                rows = self._experiment.query_spans({"op": "eq", "left": column, "right": root})
-                self._rows = sorted(rows, key=lambda row: (row.get("metrics") or {}).get("start") or 0)
+            if self._rows is None:
+                self._rows = self._query() if self._writes is None else merged(self._writes)
             return self._rows
+
+    def _query(self) -> list[Row]:
+        column = {"op": "ident", "name": ["root_span_id"]}
+        root = {"op": "literal", "value": self["trace_ref"]["root_span_id"]}
+        return self._experiment.query_spans({"op": "eq", "left": column, "right": root})
 
 
 def _matches(span: SpanData, filters: Mapping[str, Any]) -> bool:

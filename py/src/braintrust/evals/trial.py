@@ -8,8 +8,11 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
 from typing import Any
 
+from .._threads import in_background
 from ..score import checked_score
 from ..tracing.events import checked
 from ..tracing.live_span import LiveSpan
@@ -20,8 +23,10 @@ from .hooks import EvalHooks
 from .results import EvalResult
 from .scorers import Grader, by_name, grouped
 from .target import Target
-from .threads import Threads
+from .threads import Threads, run_to_end
 from .trace import Trace
+
+_SLOW_SECONDS = 0.001
 
 
 @dataclass
@@ -37,6 +42,8 @@ class Plan:
     parameters: dict[str, Any] | None
     target: Target
     threads: Threads
+    #: For sync scorers that cannot follow their task on its thread. The same as `threads` if there may be no more.
+    scoring_threads: Threads
     stopping: threading.Event
     is_cancelled: Callable[[], bool]
 
@@ -52,46 +59,57 @@ class Trial:
         self._trace: Trace | None = None
         self._found: dict[Grader, list[tuple[str, Any]]] = {}
         self._failed: dict[Grader, BaseException] = {}
+        self._open_spans: dict[object, Span] = {}
         self._is_finished = False
 
     async def run(self) -> EvalResult | None:
-        """The result, or None if the eval was stopped first. All sync steps share one trip to a thread."""
+        """The result, or None if the eval was stopped first."""
         plan = self._plan
         try:
-            if plan.task_is_async:
-                await self._run_task()
-            else:
-                await plan.threads.run(self._run_sync_steps)
             if plan.task_is_async or plan.async_graders:
+                await (self._run_task() if plan.task_is_async else plan.threads.run(self._run_task))
                 await self._grade_concurrently()
                 await self._finish()
+            else:
+                await plan.threads.run(self._run_in_one_trip)
         except asyncio.CancelledError:
-            if not plan.stopping.is_set():
+            if not plan.is_cancelled():
                 raise
-            if not self._is_finished:
-                self._root.log(metadata={"cancelled": True})
-                self._root.end()
+            self._abandon()
         return self._result if self._is_finished else None
 
-    async def _run_sync_steps(self) -> None:
+    async def _run_in_one_trip(self) -> None:
         await self._run_task()
         await self._grade_sync()
-        if not self._plan.async_graders:
-            await self._finish()
+        await self._finish()
+
+    def _abandon(self) -> None:
+        """End the open spans. Their threads may be stuck, and are not waited for."""
+        if not self._is_finished:
+            for span in (*list(self._open_spans.values()), self._root):
+                _end_with(span, {"metadata": {"cancelled": True}})
 
     async def _grade_sync(self) -> None:
-        for grader in self._plan.sync_graders:
-            await self._grade(grader)
+        """Slow scorers run side by side. For quick ones, a thread would cost more than it saves."""
+        plan, graders = self._plan, self._plan.sync_graders
+        apart = [] if plan.scoring_threads is plan.threads else [each for each in graders if each.is_slow][1:]
+        others = [in_background(partial(run_to_end, partial(self._grade, grader))) for grader in apart]
+        for grader in graders:
+            if grader not in apart:
+                await self._grade(grader)
+        for other in others:
+            other.result()
 
     async def _grade_concurrently(self) -> None:
         plan = self._plan
         steps: list[Any] = [self._grade(grader) for grader in plan.async_graders]
-        if plan.task_is_async and plan.sync_graders:
-            steps.append(plan.threads.run(self._grade_sync))
+        if plan.sync_graders:
+            steps.append(plan.scoring_threads.run(self._grade_sync))
         await (steps[0] if len(steps) == 1 else asyncio.gather(*steps))
 
     def _check_stopping(self) -> None:
         if self._plan.is_cancelled():
+            self._abandon()  # A thread may have opened a span since `run` gave up on it.
             raise asyncio.CancelledError
 
     def _reraise_interruption(self, error: BaseException) -> None:
@@ -110,6 +128,8 @@ class Trial:
             given = checked({"metadata": case.metadata, "tags": case.tags})
             metadata, tags = dict(given.get("metadata", ())), given.get("tags", [])
             with root.start_span(name="task", type="task", input=case.input) as span:
+                self._open_spans[self] = span
+                self._check_stopping()
                 hooks = EvalHooks(
                     metadata, tags, case.expected, span, self._index, plan.parameters, plan.stopping, self._report
                 )
@@ -128,6 +148,9 @@ class Trial:
             self._reraise_interruption(error)
             self._crash(error)
             return
+        finally:
+            self._open_spans.clear()
+            writes = plan.target.recorder.take(self._root.root_span_id)
         self._arguments = {
             "input": case.input,
             "expected": case.expected,
@@ -137,7 +160,7 @@ class Trial:
             "tags": result.tags,
         }
         if plan.target.experiment is not None:
-            self._trace = Trace(plan.target.experiment, root.root_span_id, plan.evaluator)
+            self._trace = Trace(plan.target.experiment, root.root_span_id, plan.evaluator, writes)
 
     def _identity(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"origin": self._result.origin} if self._result.origin else {}
@@ -174,9 +197,13 @@ class Trial:
                 propagated_event={"span_attributes": {"purpose": "scorer"}},
                 input=self._arguments,
             ) as span:
+                self._open_spans[grader] = span
+                self._check_stopping()
+                started = perf_counter()
                 returned = grader.call({**self._arguments, "trace": self._trace})
                 if inspect.isawaitable(returned):
                     returned = await self._plan.threads.result_of(returned)
+                grader.is_slow = perf_counter() - started > _SLOW_SECONDS
                 fields, found = grader.read(grader.name, returned)
                 _end_with(span, fields)
             self._found[grader] = found
@@ -185,6 +212,8 @@ class Trial:
         except BaseException as error:
             self._reraise_interruption(error)
             self._failed[grader] = error
+        finally:
+            self._open_spans.pop(grader, None)
 
     async def _finish(self) -> None:
         self._check_stopping()
@@ -206,8 +235,8 @@ class Trial:
 
     def _record_failed_graders(self) -> None:
         tracebacks: dict[str, dict[str, str]] = {}
-        for grader, error in self._failed.items():
-            self._result.scorer_errors[grader.name] = error
+        for grader in filter(self._failed.__contains__, self._plan.graders):
+            error = self._result.scorer_errors[grader.name] = self._failed[grader]
             tracebacks.setdefault(grader.errors_key, {})[grader.name] = _formatted(error)
         self._result.metadata = {**checked({"metadata": self._result.metadata}).get("metadata", {}), **tracebacks}
         self._root.log(metadata=tracebacks)

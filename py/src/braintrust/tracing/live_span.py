@@ -176,6 +176,7 @@ class LiveSpan(Span):
         self._sink.write(row)
 
     def _as_parent(self) -> Parent:
+        self._sink.stop_recording(self.root_span_id)
         return self._sink.parent()._replace(
             row_id=self.id,
             span_id=self.span_id,

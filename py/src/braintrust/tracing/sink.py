@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from braintrust._ingest.destinations import Destination
+from braintrust._ingest.masking import masked
 from braintrust._ingest.results import FlushResult
+from braintrust._ingest.values import Snapshot
 from braintrust._state import BraintrustState
 
 from . import events, ids, origin
 from .parents import Parent, to_export
+from .recorder import Recorder
 
 GLOBAL_PROJECT = "Global"
 
@@ -27,6 +30,7 @@ class Sink:
         self.origin = origin.span_origin(environment)
         self.legacy_ids = ids.uses_legacy_ids()
         self.is_synchronous = synchronous
+        self.recorder: Recorder | None = None
 
     @classmethod
     def of(cls, parent: Parent, state: BraintrustState) -> "Sink":
@@ -44,9 +48,19 @@ class Sink:
         if hasattr(type(output), "_is_arriving") and output._is_arriving():
             # Waiting for a stream here would keep it from the caller until its end.
             self.write({**row, "output": None})
+            self.stop_recording(row.get("root_span_id", ""))
             self.destination.writer.write_later(self.destination, lambda: self._write_when_whole(row["id"], output))
-        else:
-            self.destination.write(row, self.state.masking_function)
+            return
+        mask = self.state.masking_function
+        if self.recorder is not None and (writes := self.recorder.writes_for(row)) is not None:
+            row, mask = Snapshot(keep_attachments=True).row(masked(row, mask) if mask else row), None
+            writes.append(row)
+        self.destination.write(row, mask)
+
+    def stop_recording(self, root_span_id: str) -> None:
+        """For a trace that may get writes which the recorder would not see in time."""
+        if self.recorder is not None:
+            self.recorder.take(root_span_id)
 
     def _write_when_whole(self, row_id: str, stream: Any) -> None:
         try:
