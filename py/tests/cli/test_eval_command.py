@@ -65,6 +65,19 @@ def test_passing_eval(command, braintrust_local):
     assert len(braintrust_local.rows()) == 6
 
 
+def test_each_of_several_summaries_has_its_name(command):
+    out = command("--no-send-logs", body="declare(name='first'); declare([1], 'second')").out
+    assert [word for word in out.split() if "=" not in word][::4] == ["first", "second"]
+
+
+def test_a_scorer_that_never_sees_the_output_cannot_pass_a_gate(command):
+    body = "def same(prediction, reference): return 1\ndeclare(scores=[same, lambda _: 1, lambda a, output: 1])"
+    message = "'same' never sees the output, because it is called with prediction=input, reference=expected"
+    ungated, gated = command(body=body), command("--fail-under", "same=1", "--jsonl")
+    assert (ungated.status, f"Warning: {message}" in ungated.err) == (0, True)
+    assert (gated.status, [message in error for error in gated.lines[0]["errors"]]) == (1, [True])
+
+
 def test_jsonl_has_one_line_per_eval_and_nothing_else(command):
     body = "print('import'); declare(task=lambda v: print('task') or v); declare([1], 'q')"
     outcome = command("--jsonl", body=body)
@@ -314,10 +327,12 @@ def test_login_flags(command, braintrust_local, monkeypatch):
 
 def test_env_file_as_people_save_it(command, monkeypatch):
     monkeypatch.setattr(os, "environ", {**os.environ, "KEPT": "1"})
-    Path("ci.env").write_bytes(b'\xef\xbb\xbfexport LOADED="0.5"\r\nKEPT=0\r\n')
+    Path("ci.env").write_bytes(b'\xef\xbb\xbfHALF=5\r\nexport LOADED="0.${HALF}"\r\nKEPT=0\r\n')
     body = "declare([float(os.environ['LOADED']), float(os.environ['KEPT'])])"
     assert "75.00%" in command("--env-file", "ci.env", body=body).out
     assert command("--env-file", "no.env") == (1, "", "braintrust eval: error: --env-file no.env is not a file.\n")
+    Path("wide.env").write_text("KEY=secret", "utf-16")
+    assert "wide.env is not UTF-8 text" in command("--env-file", "wide.env").err
 
 
 @pytest.mark.parametrize(
@@ -341,6 +356,37 @@ def test_discovery_and_imports(command, braintrust_local):
     write("1 / 0", "other.py")
     assert command("--list", ".", "one/eval_main.py") == (0, "async\none\npkg\ntwo\ntwo_2\n", "")
     assert braintrust_local.requests() == []
+
+
+@pytest.mark.parametrize("module", ["helpers.py", "helpers/__init__.py"])
+def test_each_folder_gets_its_own_module_of_a_shared_name(command, module):
+    for folder in (".", "a", "b"):
+        write(f"NAME = {folder!r}", f"{folder}/{module}")
+    for folder in "abc":
+        write("from helpers import NAME; declare(name=NAME)", f"{folder}/eval_main.py")
+    assert command("--list") == (0, "a\nb\n.\n", "")
+
+
+def test_a_late_import_that_would_get_another_folders_module_fails(command):
+    for folder in "ab":
+        write("", f"{folder}/helpers.py")
+        write("def task(v):\n import helpers, json\ndeclare(task=task)", f"{folder}/eval_{folder}.py")
+    outcome = command("--list")
+    (failure,) = outcome.err.splitlines()
+    assert (outcome.status, "eval_a.py: `import helpers` inside a function would get" in failure) == (1, True)
+
+
+def test_modules_that_folders_share_are_imported_once(command):
+    Path("shared.py").write_text("NAMES = []")
+    for folder in "ab":
+        write(f"from shared import NAMES; NAMES += {folder!r}; declare(name=''.join(NAMES))", f"{folder}/eval_x.py")
+    assert command("--list").out == "a\nab\n"
+
+
+def test_one_worker_runs_all_sync_code_on_one_thread(command):
+    body = "import threading\nused = set()\ndef note(): used.add(threading.get_ident()); return 1 / len(used)\n"
+    body += "declare([1] * 5, task=lambda v: note(), scores=[note] * 3)"
+    assert command("--num-workers", "1", "--fail-under", "note=1", body=body).status == 0
 
 
 def test_file_that_another_imports_runs_once(command):

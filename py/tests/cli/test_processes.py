@@ -82,6 +82,41 @@ def test_ctrl_c_stops_a_stuck_task_and_keeps_the_finished_cases(braintrust_local
     assert (process.returncode, "Traceback" in err) == (130, False)
     assert json.loads(out)["errors"] == ["interrupted (3 cases finished, scorer_0=1)"]
     assert sum(bool(row["scores"]) for row in braintrust_local.rows()) == 3
+    assert all("end" in row["metrics"] for row in braintrust_local.rows())
+
+
+BUSY = """\
+import itertools, os, threading
+from braintrust import Eval
+{kind} task(input):
+    if input == 300:
+        threading.Timer(0.01, os.kill, (os.getpid(), 2)).start()
+{kind} score(): return 1
+for name, step in (("p", 1), ("q", -1)):
+    Eval(name, ({{"input": n}} for n in itertools.count(0, step)), task, [score, score])
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_ctrl_c_in_a_busy_run_ends_every_span_quietly(braintrust_local, tmp_path, kind):
+    (tmp_path / "eval_a.py").write_text(BUSY.format(kind=kind))
+    with started("eval", cwd=tmp_path) as process:
+        _, err = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert [line.split()[0] for line in err.splitlines()] == ["Experiment", "Experiment", "FAILED", "FAILED"], err
+    assert {"end" in row["metrics"] for row in braintrust_local.rows()} == {True}
+
+
+def test_jsonl_keeps_subprocesses_off_stdout(tmp_path):
+    source = (
+        "import subprocess, sys, braintrust\n"
+        "def noise(input): subprocess.run([sys.executable, '-c', 'print(1234)']); print(1234, file=sys.__stdout__)\n"
+        "noise(0); braintrust.Eval('p', [{'input': 1}], noise, [])"
+    )
+    (tmp_path / "eval_a.py").write_text(source)
+    done = run("eval", "--jsonl", "--no-send-logs", cwd=tmp_path)
+    assert (json.loads(done.stdout)["project_name"], done.stderr.split()) == ("p", ["1234"] * 4)
 
 
 @posix_only

@@ -5,7 +5,6 @@ import os
 import re
 from contextlib import ExitStack
 
-from .. import _env
 from . import CommandError
 from .common import add_login_arguments, use_login_arguments
 from .local import add_db_argument, local_login
@@ -57,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--num-workers",
         type=_positive,
         metavar="N",
-        help="threads for the sync code of each eval that has no max_concurrency (default: one per CPU)",
+        help="threads for the sync code of each eval that has no max_concurrency (default: 16, or one per CPU)",
     )
     group = parser.add_argument_group("output")
     group.add_argument(
@@ -122,6 +121,9 @@ def run(args: argparse.Namespace) -> int:
 def _load_env_file(path: str) -> None:
     if not os.path.exists(path) or os.path.isdir(path):
         raise CommandError(f"--env-file {path} is not a file.")
-    for name, value in _env.read_env_file(path).items():
-        if value is not None:
-            os.environ.setdefault(name, value)
+    from dotenv import load_dotenv
+
+    try:
+        load_dotenv(path, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise CommandError(f"--env-file {path} is not UTF-8 text. Save it again as UTF-8.") from None

@@ -67,6 +67,8 @@ class Job:
         for name, threshold in args.fail_under:
             if name in self.means:
                 self.failures += gates.below_threshold(name, self.means[name], threshold)
+        if args.fail_on_regression or any(name in self.means for name, _ in args.fail_under):
+            self.failures += self.run.misnamed_parameters
         if args.fail_on_regression:
             found = gates.regressions(result, self.history.baseline_scores)
             self.failures += [f"--fail-on-regression: {reason}" for reason in found]

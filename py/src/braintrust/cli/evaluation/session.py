@@ -7,7 +7,7 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from ..common import import_file
 from .discovery import eval_files, line_of_eval_call
 from .history import History
 from .job import Job
+from .namesakes import Namesakes
 
 _COMMAND = "braintrust eval"
 _USERS_ERRORS = (Exception, SystemExit, asyncio.CancelledError)
@@ -31,6 +32,7 @@ class Session:
     def __init__(self, args: Namespace) -> None:
         self._args = args
         self._has_failed = False
+        self._namesakes = Namesakes()
         # Read now, because an eval file may change it.
         self._folder = Path.cwd().resolve()
 
@@ -62,7 +64,7 @@ class Session:
         print_report(name, None, [reason], self._args.jsonl)
 
     def _users_output(self) -> AbstractContextManager[Any]:
-        return redirect_stdout(sys.stderr) if self._args.jsonl else nullcontext()
+        return _stdout_to_stderr() if self._args.jsonl else nullcontext()
 
     def _collect(self) -> Collected:
         files: dict[str, str] = {}
@@ -87,11 +89,14 @@ class Session:
             if real_path not in involved and (line := line_of_eval_call(real_path)):
                 hint = 'It must run on import: not under `if __name__ == "__main__"`, and EvalAsync must be awaited'
                 self._fail(file, f"no evals found: the call at line {line} did not declare one. {hint}")
+            for reason in self._namesakes.wrong_imports(real_path):
+                self._fail(file, reason)
         if not collected and not self._has_failed:
             self._fail(_COMMAND, f"no evals found in {', '.join(files.values())}")
         return collected
 
     def _import(self, file: str, real_path: str) -> bool:
+        self._namesakes.make_way_for(real_path)
         try:
             with self._users_output():
                 import_file(real_path, shown_as=file)
@@ -155,6 +160,8 @@ class Session:
                     job.failures.append(self._reporter_crash(job.reporter, error))
             else:
                 print_tracebacks(job.finished_cases, args.verbose)
+            if summary and len(jobs) > 1 and not args.jsonl:
+                print(f"\n{job.evaluator.eval_name}", end="")  # A summary does not say whose it is.
             print_report(job.evaluator.eval_name, summary, job.failures, args.jsonl)
         for reporter, results in reports.items():
             try:
@@ -187,6 +194,21 @@ class Session:
                 self._fail(job.evaluator.eval_name, message)
             else:
                 print(f"Warning: {job.evaluator.eval_name}: {message}", file=sys.stderr)
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """The descriptor too, which is what subprocesses and C libraries write to."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _reporter_of(evaluator: Evaluator, reporters: dict[str, ReporterDef]) -> ReporterDef | None:
