@@ -1,3 +1,4 @@
+import collections
 import dataclasses
 import datetime
 import json
@@ -35,10 +36,21 @@ def chat(*messages, tools=None, **params):
         (None, ""),
         (datetime.date(2020, 1, 2), "2020-01-02"),
         ("\ud800", "\ud800"),
+        (b"aGk=", "aGk="),
+        ({"a": 1}.keys(), '["a"]'),
+        ({"a": 1}.items(), '[["a",1]]'),
+        (range(2), "[0,1]"),
+        (collections.deque([{"role": "user"}]), '[{"role":"user"}]'),
     ],
 )
 def test_values_are_never_escaped_and_non_strings_are_json(tag, value, text):
     assert render(tag, x=value) == text
+
+
+def test_generators_are_lists_and_binary_data_is_refused():
+    assert render("{{x}}", x=(letter for letter in "ab")) == '["a","b"]'
+    with pytest.raises(ValueError, match="'image' holds bytes that are not text"):
+        render("{{image}}", image=b"\x89PNG")
 
 
 # The expected texts are what mustache.js 4 gives.

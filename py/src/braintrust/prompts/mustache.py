@@ -6,7 +6,8 @@ read private attributes. A prompt has to reach the model as it does from the pla
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -45,7 +46,7 @@ def _write(nodes: Sequence[str | _Tag], scopes: list[Any], strict: bool, parts: 
                 raise ValueError(f"The prompt uses the variable {node.name!r}, which was not given")
             value = None
         if node.body is None:
-            text = value if type(value) is str else _as_text(value)
+            text = value if type(value) is str else _as_text(value, node.name)
             parts.append(json.dumps(text, ensure_ascii=False)[1:-1] if node.in_json_string else text)
         elif node.inverted:
             if not _items(value):
@@ -98,11 +99,18 @@ def _items(value: Any) -> Sequence[Any]:
     return list(value)
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: Any, name: str) -> str:
     if value is None:
         return ""
     if type(value) is int:
         return str(value)
+    if isinstance(value, bytes | bytearray):
+        try:
+            return value.decode()  # Such as the result of `b64encode`.
+        except UnicodeDecodeError:
+            raise ValueError(f"The variable {name!r} holds bytes that are not text. Encode them as base64.") from None
+    if isinstance(value, KeysView | ValuesView | ItemsView | Iterator | range | deque | frozenset):
+        value = list(value)
     from .._ingest.values import Snapshot, encode
 
     # A date, an enum or a UUID becomes a string here, and is written without quotes.
