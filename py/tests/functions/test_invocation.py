@@ -35,6 +35,8 @@ def test_each_way_to_name_a_function(backend):
     assert invoke(global_function="Upper", input="a") == "A"
     with pytest.raises(ValueError, match="Say which function"):
         invoke(slug="echo")
+    with pytest.raises(ValueError, match="version cannot be empty"):
+        invoke(**ECHO, version="")
     assert len(sent(backend)) == 4
 
 

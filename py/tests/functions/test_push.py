@@ -133,6 +133,9 @@ braintrust.Eval("evals", [{"input": 1}], lambda input: 1 / 0, [len, lambda outpu
 
 
 def test_a_bundle_runs_on_its_own_and_holds_no_secrets(braintrust_local, push, tmp_path):
+    (tmp_path / "hunter2").mkdir()
+    add_wheel(tmp_path / "hunter2", "private", "1.0", {"private.py": ""})
+    secret_url = next((tmp_path / "hunter2").iterdir()).as_uri()
     files = {
         "pkg/tools/entry.py": ENTRY,
         "pkg/__init__.py": "",
@@ -140,7 +143,7 @@ def test_a_bundle_runs_on_its_own_and_holds_no_secrets(braintrust_local, push, t
         "pkg/shared.py": "\ufeffWORD = 'shared'\r\n",
         "lazy/inner/deep.py": "WORD = 'deep'",
         "computed.py": "",
-        "requirements.txt": "\ufeffextra\r\n",
+        "requirements.txt": f"\ufeffextra\r\nprivate @ {secret_url}\r\n",
         **dict.fromkeys((".env", ".env.braintrust", "pkg/.env", "pkg/unused.py"), "SECRET='hunter2'"),
     }
     result = push(files, "--requirements", "requirements.txt")
@@ -149,7 +152,7 @@ def test_a_bundle_runs_on_its_own_and_holds_no_secrets(braintrust_local, push, t
     [upload] = uploads(braintrust_local)
     assert "authorization" not in {name.lower() for name in upload.headers}
     bundle = zipfile.ZipFile(io.BytesIO(upload.body))
-    assert {"computed.py", "extra/data.txt"} <= set(bundle.namelist())
+    assert {"computed.py", "extra/data.txt", "private.py"} <= set(bundle.namelist())
     secrets = (b"hunter2", braintrust_local.api_key.encode())
     assert [name for name in bundle.namelist() if any(secret in bundle.read(name) for secret in secrets)] == []
 

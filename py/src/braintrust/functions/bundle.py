@@ -82,9 +82,9 @@ def _top_level_names(files: dict[str, Path]) -> set[str]:
 
 
 def _holds_secrets(file_name: str) -> bool:
-    """`.env`, `.env.local`, `.envrc`, `prod.env` and the like."""
+    """`.env`, `.env.local`, `.envrc`, `prod.env` and the like, and the URL that a package came from, token and all."""
     lowered = file_name.lower()
-    return lowered.startswith(".env") or lowered.endswith(".env")
+    return lowered.startswith(".env") or lowered.endswith(".env") or lowered == "direct_url.json"
 
 
 def _zip(files: dict[str, Path], loader: str) -> bytes:

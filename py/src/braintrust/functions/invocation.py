@@ -55,6 +55,8 @@ def invoke(
             "Say which function to run: pass function_id, slug with project_name or project_id, global_function, "
             "or prompt_session_id with prompt_session_function_id"
         )
+    if version == "":
+        raise ValueError("version cannot be empty. Pass None to run the latest version.")
     optional = {
         "function_id": function_id,
         "version": None if version is None else str(version),
