@@ -348,6 +348,21 @@ def test_thread_comes_from_the_preprocessor(braintrust_local):
     assert run(scores=[same]).summary.scores["same"].score == 1
 
 
+def test_a_hosted_function_finds_the_spans_of_the_trace_that_it_is_sent(braintrust_local):
+    def outputs(reference):
+        rows = braintrust_local.rows(flush=False)
+        return [row["output"] for row in rows if row["root_span_id"] == reference["trace_ref"]["root_span_id"]]
+
+    braintrust_local.register_function("p", "hosted", lambda input: outputs(input["trace"]).count(input["output"]) / 2)
+    braintrust_local.register_function(None, "project_default", lambda input: outputs(input))
+
+    async def thread(output, trace):
+        return (await trace.get_thread()).count(output) / 2
+
+    for scorer in (braintrust.init_function("p", "hosted"), thread):
+        assert [score.score for score in run(scores=[scorer]).summary.scores.values()] == [1]
+
+
 def test_hosted_functions_as_task_and_scorer(braintrust_local):
     braintrust_local.register_function("p", "shout", lambda input: input.upper())
     braintrust_local.register_function(

@@ -82,14 +82,13 @@ class Trace(dict[str, Any]):
         """The trace as a conversation, made by the project's preprocessor or by `options["preprocessor"]`."""
         from ..functions.invocation import invoke
 
-        await asyncio.to_thread(self._experiment.flush)
         login = get_state(self._evaluator.state).account().credential
         thread = await asyncio.to_thread(
             invoke,
             global_function=(options or {}).get("preprocessor") or "project_default",
             function_type="preprocessor",
             mode="json",
-            input=dict(self),
+            input=self,
             api_key=login.api_key,
             app_url=login.app_url,
             org_name=login.org_name,
@@ -97,6 +96,9 @@ class Trace(dict[str, Any]):
         if not isinstance(thread, list | None):
             raise ValueError(f"The preprocessor must return a list of messages, got {thread!r:.200}")
         return thread or []
+
+    def _send_spans(self) -> None:
+        self._experiment.flush()
 
     def _read_once(self) -> list[Row]:
         with self._reading:

@@ -89,6 +89,9 @@ def invoke(
     if force_login:
         account.forget_login(None)
     service = account.client.invocation
+    for value in (input, *(input.values() if isinstance(input, dict) else ())):
+        if hasattr(type(value), "_send_spans"):
+            value._send_spans()  # A scorer's `trace` only refers to spans, which the function reads on the server.
     for attachment in snapshot.attachments:
         attachment._queue_upload(account.writer, None)
         status = attachment.upload()
