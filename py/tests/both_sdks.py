@@ -52,6 +52,10 @@ def snapshot(backend, seen):
         # How many writes made up a row depends on batching. Those of feedback are the program's doing.
         audit = [entry for entry in row.get("audit_data") or () if entry["source"] != "api"]
         stored[label] = {**row, "audit_data": audit, "_pagination_key": None}
+        context = row.get("context") or {}
+        if "caller_filename" in context and Path(context["caller_filename"]).parent != _PROGRAMS:
+            # A line of the standard library, which depends on the version of Python and on who schedules the call.
+            stored[label]["context"] = {**context, **{key: "<outside>" for key in context if key.startswith("caller")}}
         # An id that the program chose stays as it is.
         generated = [row["id"]] if _UUID.fullmatch(row["id"]) else []
         names.update(dict.fromkeys(generated, f"<id of {label}>"))

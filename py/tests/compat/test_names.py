@@ -174,7 +174,7 @@ def accepts(ours, theirs):
     is_in_order = all(mine.startswith(other) for mine, other in zip(*by_position, strict=False))
     ours_by_name, theirs_by_name = ({each.partition("=")[0]: each for each in side} for side in (ours, theirs))
     keeps_all = all(ours_by_name.get(name, "").startswith(each) for name, each in theirs_by_name.items())
-    needs_no_more = all("=" in each for name, each in ours_by_name.items() if name not in theirs_by_name)
+    needs_no_more = all("=" in each or "*" in each for name, each in ours_by_name.items() if name not in theirs_by_name)
     return is_in_order and keeps_all and needs_no_more
 
 

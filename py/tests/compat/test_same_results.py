@@ -32,7 +32,6 @@ SPANS = [
 NARROWER_ERROR = Difference("The error is a subclass", "log after a span", "raises Exception", "raises ValueError")
 OWN_WORDS = Difference("Messages are worded anew", "comparison / reason", ANY, "summarize_scores is off")
 CASE_COUNTS = Difference("Crashed cases are counted", "cases / (total|crashed|scorer_errors.*)", ABSENT, ANY)
-SCHEDULER = Difference("The caller of an eval's spans is each SDK's own scheduler", "context / caller_.*", ANY, ANY)
 DIFFERENCES = {
     "datasets": [
         Difference("Reads yield each id once", "rows in small pages", 7, 6),
@@ -92,15 +91,13 @@ DIFFERENCES = {
     "invocation": SPANS,
     "evals": [
         *SPANS,
-        SCHEDULER,
         CASE_COUNTS,
         Difference("An eval with no cases raises", "no cases", None, "raises ValueError"),
         Difference("A crashed task keeps its input", r"eval\(b\) > task / input", ABSENT, "b"),
     ],
-    "eval_controls": [*SPANS, SCHEDULER, OWN_WORDS],
+    "eval_controls": [*SPANS, OWN_WORDS],
     "commands": [
         *SPANS,
-        SCHEDULER,
         CASE_COUNTS,
         Difference("A failure is not a success", "status of (broken|crashed_scorer)", 0, 1),
         Difference("A run records whether it passed", "metadata / braintrust_eval / .*", ABSENT, ANY),

@@ -84,7 +84,8 @@ def test_the_rows_end_as_the_model_says(backend):
         time.sleep(draw.uniform(4, 6))
         killed_at.update({survivor: float("inf"), victim: time.time()})
         os.killpg(processes[1].pid, 9)
-        stderr = next(process.communicate()[1] for process in processes)
+        # The victim too: until it is gone, it holds the lock on its part of the outbox.
+        stderr, _ = (process.communicate()[1] for process in processes)
         assert processes[0].returncode == 0, stderr
     faults_met = sum(request.status != 200 for request in backend.requests())
     backend.clear_faults()

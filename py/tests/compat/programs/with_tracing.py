@@ -87,7 +87,9 @@ async def stream(to):
 @braintrust.traced
 async def wait(seconds):
     await asyncio.sleep(seconds)
-    return [number async for number in stream(2)]
+    async for number in stream(2):
+        seconds += number
+    return seconds
 
 
 async def main():
