@@ -216,3 +216,24 @@ def test_processes_that_start_together_send_what_was_left_once(backend):
     senders = [start("print(braintrust.flush().delivered)") for _ in range(4)]
     assert sorted(int(sender.communicate()[0]) for sender in senders) == [0, 0, 0, 30]
     assert len(times_sent(backend)) == 30
+
+
+def test_a_saved_write_does_not_undo_a_later_one_that_arrived_just_before_a_kill(backend):
+    backend.fault("logs3", lambda request: Status(503) if b"stuck" in request.body else None, times=None)
+    code = """
+        logger = braintrust.init_logger("p")
+        logger.log(id="row", output="early")
+        logger.log(id="stuck")
+        input()
+        logger.update_span("row", output="late")
+        logger.flush()
+    """
+    process = start(code, env={"BRAINTRUST_SYNC_FLUSH": "1", "BRAINTRUST_DEFAULT_BATCH_SIZE": "1"})
+    until(outbox_files)
+    print(file=process.stdin, flush=True)
+    until(lambda: backend.rows())
+    process.kill()
+    process.communicate()
+    backend.clear_faults()
+    assert braintrust.flush().ok
+    assert {row["id"]: row["output"] for row in backend.rows()} == {"row": "late", "stuck": None}

@@ -72,6 +72,11 @@ class Lanes:
                 size += lane[0].size
                 batches.append(lane.popleft())
             self._bytes_in_rounds += size
+            # They are sent folded, so they reach the disk together: an early one, replayed alone after a kill,
+            # would undo what the server has taken of the later ones.
+            since = min(batch.since for batch in batches)
+            for batch in batches:
+                batch.since = since
             return batches
 
     def end_round(self, key: object, batches: list[Batch]) -> None:
@@ -141,6 +146,8 @@ class Round(Task):
     def run(self) -> None:
         lanes = self.lanes
         batches = self._batches = self._batches or lanes.take_round(self._key)
+        if batches[0].path is not None:
+            lanes.backlog.save(logged_before=batches[0].since)
         rows = fold(write for batch in batches for write in lanes.backlog.read(batch))
         with lanes.lock:
             # From here on, the first batch counts for the whole round.
