@@ -9,6 +9,7 @@ from urllib.parse import quote
 from . import _env
 from ._fork import ForkSafeLock
 from ._once import Once
+from .api._routing import checked_base_url
 from .api.auth import NO_KEY, OrganizationInfo, find_api_key
 from .api.client import BraintrustClient, BraintrustOpenApiClient
 from .api.config import ClientConfig
@@ -24,6 +25,15 @@ class Credential:
     app_url: str
     org_name: str | None
     api_url: str | None
+    #: The URL and the organization that the program named itself. The rest of them may turn up with the key.
+    named: tuple[str | None, str | None] = field(default=(None, None), compare=False)
+
+    @classmethod
+    def of(cls, api_key: str | None, app_url: str | None, org_name: str | None) -> "Credential":
+        """The URL and the organization come from the environment unless they are given."""
+        url = checked_base_url("app_url", app_url or _env.text("APP_URL") or _env.DEFAULT_APP_URL)
+        named = (url if app_url else None, org_name)
+        return cls(api_key, url, org_name or _env.text("ORG_NAME"), _env.text("API_URL"), named)
 
     @cached_property
     def scope(self) -> str:
@@ -115,15 +125,16 @@ class Account:
         if self._client is not None:
             self._client.close()
 
+    def find_key(self) -> None:
+        """Look again for a key that was missing."""
+        if self.credential.api_key is None and (api_key := find_api_key(None)):
+            self.credential = Credential.of(api_key, *self.credential.named)
+
     def _log_in(self) -> _Login:
+        self.find_key()
         credential = self.credential
         if credential.api_key is None:
-            api_key = find_api_key(None)
-            if api_key is None:
-                raise ValueError(NO_KEY)
-            credential = self.credential = Credential(
-                api_key, credential.app_url, credential.org_name, credential.api_url
-            )
+            raise ValueError(NO_KEY)
         # Kept across failed logins, so that they share one budget and one breaker.
         client = self._client
         if client is None or client.api_key != credential.api_key:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from builtins import open  # noqa: UP029 - the builtin is gone by the time the last finalizers log
 
 
 def make_private_folder(path: str) -> None:

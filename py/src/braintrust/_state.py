@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from . import _env
 from ._account import Account, Credential
 from ._fork import ForkSafeLock
-from .api._routing import checked_base_url
 from .api.auth import find_api_key
 from .api.config import ClientConfig
 
@@ -61,8 +59,10 @@ class BraintrustState:
             if not (is_free and (make_default or is_implicit)):
                 return account_for(credential)
             if default is not None and all(account.credential != credential for account in _accounts):
-                # What was set up before the program had a key gets this one.
-                default.credential = credential
+                # What was set up before the program had a key gets this one, unless it is meant for another place.
+                url, org = default.credential.named
+                if url in (None, credential.app_url) and org in (None, credential.org_name):
+                    default.credential = credential
             self._default = account_for(credential)
             return self._default
 
@@ -98,14 +98,14 @@ class BraintrustState:
 
     def _credential(self, api_key: str | None, app_url: str | None, org_name: str | None) -> Credential:
         default = self._default
-        known = default.credential if default is not None and default.credential.api_key is not None else None
-        api_key = known.api_key if api_key is None and known else find_api_key(api_key)
-        app_url = app_url or (known.app_url if known else _env.text("APP_URL") or _env.DEFAULT_APP_URL)
-        app_url = checked_base_url("app_url", app_url)
-        is_same_login = default and known and (api_key, app_url) == (known.api_key, known.app_url)
-        if default and known and is_same_login and org_name in (None, default.known_org_name):
-            return known
-        return Credential(api_key, app_url, org_name or _env.text("ORG_NAME"), _env.text("API_URL"))
+        if default is None or default.credential.api_key is None:
+            url, org = default.credential.named if default else (None, None)
+            return Credential.of(find_api_key(api_key), app_url or url, org_name or org)
+        known = default.credential
+        api_key = known.api_key if api_key is None else find_api_key(api_key)
+        credential = Credential.of(api_key, app_url or known.app_url, org_name)
+        is_same_login = (api_key, credential.app_url) == (known.api_key, known.app_url)
+        return known if is_same_login and org_name in (None, default.known_org_name) else credential
 
 
 _state = BraintrustState()

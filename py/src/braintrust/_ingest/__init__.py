@@ -1,5 +1,5 @@
 """Takes logged rows and sees that they arrive.
 
-`writer` takes encoded rows. `backlog` cuts them into batches and keeps those in memory or in the `outbox`.
-`lanes` puts batches in order for each destination, and `workers` runs what `rows` and `uploads` send.
+`writer` puts encoded rows in the `inbox`. The `keeper` makes batches of them, which `backlog` holds in memory or in
+the `outbox`. `lanes` puts batches in order for each destination, and `workers` runs what `rows` and `uploads` send.
 """

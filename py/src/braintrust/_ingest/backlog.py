@@ -2,12 +2,13 @@
 
 import contextlib
 import json
+import math
 import os
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from braintrust._files import write_private
@@ -15,7 +16,7 @@ from braintrust._files import write_private
 from . import batch_file
 from .destinations import Destination
 from .merging import Write
-from .outbox import BATCH, TARGET, Outbox, scope_folder
+from .outbox import BATCH, BLOCK, TARGET, Outbox, scope_folder
 from .results import FlushResult, Warnings, total
 from .values import encode
 
@@ -33,19 +34,23 @@ class Batch:
 
     #: None for an attachment that was uploaded by itself.
     destination: Destination | None
-    #: None once they are on disk.
-    writes: list[Write] | None
+    #: Those that are in memory. They come after those in the file at `path`.
+    writes: list[Write] = field(default_factory=list)
     size: int = 0
+    size_in_memory: int = 0
+    #: When the oldest of `writes` was logged.
+    since: float = 0.0
+    distinct_rows: int = 0
     #: The rows that are neither delivered nor rejected yet.
     rows: int = 0
-    #: When its first write was logged.
-    since: float = 0.0
     attachment: dict[str, Any] | None = None
     upload_target: dict[str, Any] | None = None
     number: int = 0
     name: str = ""
     path: str | None = None
     is_recovered: bool = False
+    #: Its turn has come, so it takes no more writes.
+    is_taken: bool = False
     is_finished: bool = False
     error: BaseException | None = None
 
@@ -67,6 +72,8 @@ class Backlog:
         self.last_number = 0
         self.bytes_in_memory = 0
         self.disk_error: OSError | None = None
+        #: Why rows that ended processes left cannot be taken over now.
+        self.recovery_error: OSError | None = None
         self.outbox()
 
     def outbox(self) -> Outbox | None:
@@ -76,43 +83,59 @@ class Backlog:
         return self._outbox
 
     def add(self, batch: Batch) -> Batch:
-        with self._lock:
-            self.last_number = batch.number = self.last_number + 1
-            self.unfinished[batch.number] = batch
-            if batch.writes is not None:
-                batch.name = self._next_name()
-                self._in_memory[batch.number] = batch
-                self.bytes_in_memory += batch.size
+        """The lock is held."""
+        self.last_number = batch.number = self.last_number + 1
+        self.unfinished[batch.number] = batch
+        batch.name = batch.name or self._next_name()
         return batch
 
-    def recover(self) -> list[Batch]:
-        """Add what ended processes left in the outbox."""
-        paths: list[str] = []
-        with self._disk, contextlib.suppress(OSError):
-            outbox = self.outbox()
-            paths = outbox.adopt() if outbox else []
-        return [self.add(batch) for path in paths if (batch := self._load(path))]
+    def hold(self, batch: Batch, size: int, since: float) -> None:
+        """Count writes that were put in the batch's memory. The lock is held."""
+        if not batch.size_in_memory:
+            batch.since = since
+            self._in_memory[batch.number] = batch
+        batch.size_in_memory += size
+        self.bytes_in_memory += size
 
-    def oldest_in_memory(self) -> float | None:
-        with self._lock:
-            return min((batch.since for batch in self._in_memory.values()), default=None)
+    def recover(self) -> list[Batch]:
+        """What ended processes left in the outbox. A file that cannot be read now holds back those after it."""
+        batches = []
+        error = None
+        if outbox := self.outbox():
+            try:
+                with self._disk:
+                    outbox.adopt()
+                while outbox.adopted:
+                    if batch := self._load(outbox, outbox.adopted[0]):
+                        batches.append(batch)
+                    outbox.adopted.popleft()
+            except OSError as caught:
+                error = caught
+                self._warnings.warn("recovery", "Braintrust cannot read the rows that wait in the outbox: %s", error)
+        self.recovery_error = error
+        return batches
 
     @property
     def can_save(self) -> bool:
-        return time.monotonic() >= self._disk_retry_at and self.outbox() is not None
+        return time.monotonic() >= self._disk_retry_at
 
-    def save(self, logged_before: float = float("inf")) -> None:
-        """Move batches from memory to the outbox. Those that do not fit stay where they are."""
+    def save_at(self, age: float) -> float:
+        """When the oldest write in memory has this age, and the disk may be tried."""
         with self._lock:
-            batches = [batch for batch in self._in_memory.values() if batch.since <= logged_before]
+            oldest = next(iter(self._in_memory.values()), None)
+        return math.inf if oldest is None else max(oldest.since + age, self._disk_retry_at)
+
+    def in_memory(self, logged_before: float = math.inf) -> list[Batch]:
+        with self._lock:
+            return [batch for batch in self._in_memory.values() if batch.since <= logged_before]
+
+    def save(self, batches: list[Batch]) -> None:
+        """Move their writes to the outbox, if they fit. Only the keeper may save a batch that is not taken."""
         for batch in batches:
             try:
                 with self._disk:
-                    if batch.is_finished or batch.writes is None:
-                        continue
-                    batch.path = self._write(batch, batch.name, batch.writes)
-                    batch.writes = None
-                    self._save_target(batch)
+                    if batch.writes:
+                        self._save(batch)
             except OSError as error:
                 self.disk_error = error
                 self._disk_retry_at = time.monotonic() + _RETRY_DISK_AFTER
@@ -127,16 +150,21 @@ class Backlog:
             batch.upload_target = target
             self._save_target(batch)
 
+    def peek(self, batch: Batch) -> list[Write]:
+        """The batch's writes so far."""
+        with self._disk:
+            path, writes = batch.path, batch.writes.copy()
+        if path is not None:
+            with contextlib.suppress(FileNotFoundError):
+                # Should the file have got `writes` meanwhile, they are repeated in order, which changes nothing.
+                return batch_file.read_writes(path) + writes
+        return writes
+
     def read(self, batch: Batch) -> list[Write]:
-        """The batch's writes. What is missing from its file is counted as dropped."""
-        writes = batch.writes
-        if writes is not None:
+        """The writes of a batch whose turn has come. What is missing from its file is counted as dropped."""
+        writes = self.peek(batch)
+        if batch.path is None:
             return writes
-        assert batch.path is not None
-        try:
-            writes = batch_file.read_writes(batch.path)
-        except FileNotFoundError:
-            writes = []
         whole = count_rows(writes)
         if whole < batch.rows:
             batch.error = OSError(f"the outbox file {batch.path} was damaged or removed")
@@ -149,7 +177,7 @@ class Backlog:
         for batch in batches:
             with self._disk:
                 batch.is_finished = True
-                batch.writes = None
+                batch.writes = []
                 if batch.path is not None and self._outbox is not None:
                     self._outbox.remove(batch.path, batch.size)
             with self._lock:
@@ -169,7 +197,7 @@ class Backlog:
         rows = count_rows(writes)
         try:
             with self._disk:
-                path = self._write(source, name, writes, reason=str(error))
+                path = self._write(source, name, rows, writes, reason=str(error))
             fate = f"They are kept in {os.path.dirname(path)}; see `braintrust outbox list`"
         except OSError as disk_error:
             fate = f"They could not be kept ({disk_error})"
@@ -184,16 +212,12 @@ class Backlog:
 
     def result(self, destination: Destination | None = None) -> FlushResult:
         """What became of one destination's finished rows, or of all."""
-        with self._lock:
-            keys = self._tallies if destination is None else destination.keys
-            return total(self._tallies[key] for key in keys if key in self._tallies)
+        keys = list(self._tallies) if destination is None else destination.keys
+        return total(self._tallies[key] for key in keys if key in self._tallies)
 
-    def waiting(self, up_to: int, wanted: Callable[[Batch], bool]) -> Iterable[Batch]:
-        for number, batch in self.unfinished.items():
-            if number > up_to:
-                return
-            if wanted(batch):
-                yield batch
+    def waiting(self, up_to: float, wanted: Callable[[Batch], bool]) -> list[Batch]:
+        """The lock is held."""
+        return [batch for batch in list(self.unfinished.values()) if batch.number <= up_to and wanted(batch)]
 
     def release(self) -> None:
         with self._disk, contextlib.suppress(OSError):
@@ -210,14 +234,28 @@ class Backlog:
         self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
         return f"{self._last_stamp:020d}-{os.urandom(4).hex()}"
 
-    def _write(self, batch: Batch, name: str, writes: list[Write], reason: str | None = None) -> str:
+    def _save(self, batch: Batch) -> None:
+        if batch.path is not None and self._outbox is not None and os.path.exists(batch.path):
+            self._outbox.reserve(_bytes_of(batch.writes))
+            batch_file.append(batch.path, batch.distinct_rows, batch.writes)
+        else:
+            batch.path = self._write(batch, batch.name, batch.distinct_rows, batch.writes)
+            self._save_target(batch)
+        batch.writes = []
+
+    def _write(self, batch: Batch, name: str, rows: int, writes: list[Write], reason: str | None = None) -> str:
+        with contextlib.suppress(ValueError):
+            self._account.find_key()
         outbox = self.outbox()
         if outbox is None:
             raise OSError("the outbox is off" if self._account.credential.api_key else "there is no API key")
+        # Rejected rows that are on disk already only move, so they need no more room.
+        if reason is None or batch.path is None:
+            outbox.reserve(max(_bytes_of(writes), BLOCK))
         destination = batch.destination.describe() if batch.destination else None
-        header = {"rows": count_rows(writes), "destination": destination, "attachment": batch.attachment}
-        parts = batch_file.parts({**header, "reason": reason} if reason else header, writes)
-        return outbox.save(name, parts, sum(len(data) + 1 for _, data in writes), rejected=reason is not None)
+        header = {"destination": destination, "attachment": batch.attachment}
+        parts = batch_file.parts(rows, {**header, "reason": reason} if reason else header, writes)
+        return outbox.save(name, parts, rejected=reason is not None)
 
     def _save_target(self, batch: Batch) -> None:
         if batch.path is not None and batch.upload_target is not None:
@@ -226,10 +264,11 @@ class Backlog:
 
     def _forget_memory(self, batch: Batch) -> None:
         with self._lock:
-            if self._in_memory.pop(batch.number, None) is not None:
-                self.bytes_in_memory -= batch.size
+            self._in_memory.pop(batch.number, None)
+            self.bytes_in_memory -= batch.size_in_memory
+            batch.size_in_memory = 0
 
-    def _load(self, path: str) -> Batch | None:
+    def _load(self, outbox: Outbox, path: str) -> Batch | None:
         name = os.path.basename(path).removesuffix(BATCH)
         try:
             size = os.path.getsize(path)
@@ -239,19 +278,22 @@ class Backlog:
             described = header["destination"]
             destination = Destination.recover(self._account, described) if described else None
             self._last_stamp = max(self._last_stamp, int(name.partition("-")[0]))
-        except OSError:
-            return None  # It stays in this process's folder, for the next one.
+        except FileNotFoundError:
+            return None
         except (ValueError, TypeError, KeyError) as error:
             with self._disk, contextlib.suppress(OSError):
-                assert self._outbox is not None
-                self._outbox.set_aside(path)
+                outbox.set_aside(path)
             self._warnings.warn("damaged", "Braintrust set a damaged outbox file aside (%s): %s", error, name)
             return None
-        batch = Batch(destination, None, size, header["rows"], attachment=header.get("attachment"))
+        batch = Batch(destination, size=size, rows=header["rows"], attachment=header.get("attachment"), name=name)
         batch.path, batch.is_recovered = path, True
         with contextlib.suppress(OSError, ValueError), open(path + TARGET, "rb") as file:
             batch.upload_target = json.load(file)
         return batch
+
+
+def _bytes_of(writes: list[Write]) -> int:
+    return sum(len(data) + 1 for _, data in writes)
 
 
 def count_rows(writes: list[Write]) -> int:

@@ -27,6 +27,7 @@ _ROUTING: dict[Kind, tuple[str, dict[str, str]]] = {
     "playground_logs": ("prompt_session_id", {"log_id": "x"}),
 }
 _by_token: "weakref.WeakValueDictionary[str, Destination]" = weakref.WeakValueDictionary()
+_unregistered_logs: "weakref.WeakValueDictionary[tuple[Account, str], Destination]" = weakref.WeakValueDictionary()
 
 
 class RegistrationError(BraintrustAPIError, ValueError):
@@ -61,6 +62,10 @@ class Destination:
         self.project_id = project_id
         self.fields: dict[str, Any] = Snapshot().copy(fields or {})
         self.token = token or os.urandom(8).hex()
+        #: Two destinations of a kind whose names differ are different objects. None if it was given by its id.
+        self.name: str | None = None
+        if self.known_id is None:
+            self.name = project_name if kind == "project_logs" else self.fields.get("name", "")
         self._base_experiment = base_experiment
         self._late_fields = late_fields
         self._project: Once[dict[str, Any]] = Once("the project")
@@ -71,6 +76,16 @@ class Destination:
             name = self.token
             self._ledger = Ledger(lambda: ledger_path(account.credential, name), recovered=token is not None)
         _by_token[self.token] = self
+
+    @classmethod
+    def logs_of(cls, account: "Account", project_name: str, project_id: str | None) -> "Destination":
+        """Loggers that are made before their project is registered share one registration, and their batches."""
+        if project_id is not None:
+            return cls(account, "project_logs", id=project_id, project_name=project_name)
+        found = _unregistered_logs.get((account, project_name))
+        if found is None or found.known_id is not None:
+            found = _unregistered_logs[account, project_name] = cls(account, "project_logs", project_name=project_name)
+        return found
 
     @classmethod
     def recover(cls, account: "Account", description: dict[str, Any]) -> "Destination":
@@ -112,6 +127,13 @@ class Destination:
     def keys(self) -> tuple[object, ...]:
         """What its rows are counted under, best first. Two destinations that turn out to be one share the first."""
         return (self.token,) if self.known_id is None else ((self.kind, self.known_id), self.token)
+
+    def may_be(self, other: "Destination") -> bool:
+        """Whether they are, or may turn out to be, the same dataset."""
+        if self.known_id and other.known_id:
+            return self.keys[0] == other.keys[0]
+        names = ((self.name, other.name), (self.project_name, other.project_name))
+        return self.kind == other.kind == "dataset" and all(None in pair or pair[0] == pair[1] for pair in names)
 
     @cached_property
     def routing(self) -> dict[str, str]:

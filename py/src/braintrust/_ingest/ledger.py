@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from braintrust._files import make_private_folder, private_opener, remove_quietly
+from braintrust._files import remove_quietly, write_private
 from braintrust._fork import ForkSafeLock
 
 from . import locks
@@ -27,7 +27,10 @@ class Ledger:
         self._recovered = self._is_shared = recovered
         # Without the file, nothing shows that an earlier process did not send it.
         self._state = SENT if recovered else UNSENT
-        self._file: IO[bytes] | None = None
+        # There may be thousands of ledgers, so a file is kept open only if it has no name.
+        self._stored_at: str | None = None
+        self._anonymous: IO[bytes] | None = None
+        self._in_turn: IO[bytes] | None = None
         self._lock = ForkSafeLock()
         self._is_settled = False
         _unsettled.add(self)
@@ -37,56 +40,64 @@ class Ledger:
         with self._lock:
             if not self._is_settled:
                 self._is_shared = True
-                self._open()
+                self._store()
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[str]:
         """Exclude other processes, and give the state."""
         with self._lock:
-            file = self._open()
-        if file is None:
-            yield self._state
-            return
-        with locks.holding(file, _LONGEST_REGISTRATION):
-            file.seek(0)
-            yield file.read(_SIZE).decode(errors="replace").strip("\0 ") or SENT
+            self._store()
+        with self._open() as file, locks.holding(file, _LONGEST_REGISTRATION) if file else contextlib.nullcontext():
+            self._in_turn = file
+            try:
+                yield _read(file) if file else self._state
+            finally:
+                self._in_turn = None
         with self._lock:
             self._is_settled = self._state not in (SENT, UNSENT)
             if self._is_settled and not self._is_shared:
-                file.close()
-                if isinstance(file.name, str):
-                    remove_quietly(file.name)
+                if self._anonymous is not None:
+                    self._anonymous.close()
+                if self._stored_at is not None:
+                    remove_quietly(self._stored_at)
+                self._anonymous = self._stored_at = None
 
     def record(self, state: str) -> None:
         self._state = state
-        if self._file is not None:
-            self._file.seek(0)
-            self._file.write(state.encode().ljust(_SIZE))
+        if self._in_turn is not None:
+            self._write(self._in_turn)
 
-    def _open(self) -> IO[bytes] | None:
-        if self._file is None:
-            for make in (self._in_outbox, _anonymous):
-                with contextlib.suppress(OSError):
-                    self._file = make()
-                    if not os.fstat(self._file.fileno()).st_size:
-                        self.record(self._state)
-                    weakref.finalize(self, self._file.close).atexit = False
-                    break
-                self._file = None
-        return self._file
+    def _store(self) -> None:
+        if self._stored_at is not None or self._anonymous is not None:
+            return
+        with contextlib.suppress(OSError):
+            if path := self._path():
+                if not self._recovered:
+                    write_private(path, self._state.encode().ljust(_SIZE))
+                self._stored_at = path
+                return
+        with contextlib.suppress(OSError):
+            import tempfile
 
-    def _in_outbox(self) -> IO[bytes]:
-        path = self._path()
-        if path is None:
-            raise FileNotFoundError("the outbox is off")
-        make_private_folder(os.path.dirname(path))
-        return open(path, "r+b" if self._recovered else "w+b", buffering=0, opener=private_opener)
+            file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, file.close).atexit = False
+            self._write(file)
+            self._anonymous = file
+
+    def _open(self) -> contextlib.AbstractContextManager[IO[bytes] | None]:
+        if self._stored_at is not None:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                return open(self._stored_at, "r+b", buffering=0)
+        return contextlib.nullcontext(self._anonymous)
+
+    def _write(self, file: IO[bytes]) -> None:
+        file.seek(0)
+        file.write(self._state.encode().ljust(_SIZE))
 
 
-def _anonymous() -> IO[bytes]:
-    import tempfile
-
-    return tempfile.TemporaryFile(buffering=0)
+def _read(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(_SIZE).decode(errors="replace").strip("\0 ") or SENT
 
 
 _unsettled: "weakref.WeakSet[Ledger]" = weakref.WeakSet()

@@ -8,9 +8,12 @@
 
 import contextlib
 import errno
+import math
 import os
 import shutil
 import time
+from builtins import open  # noqa: UP029 - the builtin is gone by the time the last finalizers log
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING
 
@@ -21,6 +24,7 @@ from braintrust._fork import ForkSafeLock
 from . import locks
 from .batch_file import FORMAT
 from .ledger import UNSENT
+from .threads import start_thread
 from .values import encode
 
 if TYPE_CHECKING:
@@ -31,6 +35,8 @@ BATCH = ".batch"
 TARGET = ".target"
 REJECTED = "rejected"
 PROCESS = "process-"
+#: What even a small file takes of a disk. Counting it so bounds the number of files too.
+BLOCK = 4096
 _REGISTRATIONS = "registrations"
 _LEDGER_LIFE = 24 * 3600
 _MEASURE_EVERY = 5.0
@@ -104,9 +110,20 @@ class Outbox:
         self._lock_file: IO[bytes] | None = None
         self._used = 0
         self._measure_at = 0.0
+        #: Batches that were taken over and are not loaded yet, oldest first once `adopt` has returned.
+        self.adopted: deque[str] = deque()
 
-    def save(self, name: str, parts: Iterable[bytes], size: int, *, rejected: bool = False) -> str:
-        self._reserve(size)
+    def reserve(self, size: int) -> None:
+        if time.monotonic() >= self._measure_at:
+            # Other processes write and delete too. Saving does not wait for long while a large outbox is measured.
+            self._measure_at = math.inf
+            if thread := start_thread(self._measure, "measurer"):
+                thread.join(0.05)
+        if self._used + size > self._quota:
+            raise OSError(errno.EFBIG, f"the outbox has reached its limit of {self._quota:.0f} bytes")
+        self._used += size
+
+    def save(self, name: str, parts: Iterable[bytes], *, rejected: bool = False) -> str:
         folder = self._own_folder()
         if rejected:
             folder = os.path.join(self.scope, REJECTED)
@@ -116,13 +133,21 @@ class Outbox:
             # Not through a temporary name: if the process dies here, the rows already written still count.
             with open(path, "wb", opener=private_opener) as file:
                 file.writelines(parts)
-        except OSError:
+        except BaseException:
             remove_quietly(path)
             raise
         return path
 
     def remove(self, path: str, size: int) -> None:
-        remove_quietly(path)
+        # A file that stayed would be sent again, over later writes. Windows removes none that another program has open.
+        for _ in range(20):
+            with contextlib.suppress(OSError):
+                try:
+                    os.remove(path)
+                except PermissionError:
+                    time.sleep(0.05)
+                    continue
+            break
         remove_quietly(path + TARGET)
         self._used -= size
 
@@ -131,25 +156,21 @@ class Outbox:
         make_private_folder(folder)
         shutil.move(path, folder)
 
-    def adopt(self) -> list[str]:
-        """Take over the batches of all processes that have ended, and return them oldest first.
+    def adopt(self) -> None:
+        """Take over the batches of all processes that have ended.
 
         One process takes them all, because two that shared them could send a row's writes out of order.
         """
         others = [folder for folder in process_folders(self.scope) if folder not in _own_folders]
-        if not others:
-            if self._folder is None:
-                self._forget_registrations()
-            return []
-        taken = []
-        own = self._own_folder()
-        with exclusively(self.scope):
-            for folder in filter(is_orphan, process_folders(self.scope)):
-                for path in entries(folder):
-                    if path.endswith((BATCH, TARGET)):
-                        taken.append(shutil.move(path, os.path.join(own, os.path.basename(path))))
-                shutil.rmtree(folder, ignore_errors=True)
-        return sorted(path for path in taken if path.endswith(BATCH))
+        if any(path.endswith(BATCH) for folder in others for path in entries(folder)):
+            self._take_orphans()
+        elif self._folder is None:
+            with contextlib.suppress(OSError):
+                if others:
+                    self._take_orphans()
+                else:
+                    self._forget_registrations()
+        self.adopted = deque(sorted(self.adopted))
 
     def release(self) -> None:
         """Leave what remains to the next process."""
@@ -180,15 +201,21 @@ class Outbox:
             self._folder = folder
         return self._folder
 
-    def _reserve(self, size: int) -> None:
+    def _take_orphans(self) -> None:
+        own = self._own_folder()
+        with exclusively(self.scope):
+            for folder in filter(is_orphan, process_folders(self.scope)):
+                for path in entries(folder):
+                    if path.endswith((BATCH, TARGET)):
+                        os.replace(path, moved := os.path.join(own, os.path.basename(path)))
+                        if path.endswith(BATCH):
+                            self.adopted.append(moved)
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _measure(self) -> None:
         began = time.monotonic()
-        if began >= self._measure_at:
-            # Other processes write and delete too. A large outbox is measured less often.
-            self._used = _bytes_in(os.path.dirname(self.scope))
-            self._measure_at = began + max(_MEASURE_EVERY, 20 * (time.monotonic() - began))
-        if self._used + size > self._quota:
-            raise OSError(errno.EFBIG, f"the outbox has reached its limit of {self._quota:.0f} bytes")
-        self._used += size
+        self._used = _bytes_in(os.path.dirname(self.scope))
+        self._measure_at = began + max(_MEASURE_EVERY, 20 * (time.monotonic() - began))
 
     def _forget_registrations(self) -> None:
         """With no batch waiting, nothing can refer to them."""
@@ -202,7 +229,7 @@ def _bytes_in(root: str) -> int:
     for folder, _, names in os.walk(root):
         for name in names:
             with contextlib.suppress(OSError):
-                total += os.path.getsize(os.path.join(folder, name))
+                total += max(os.path.getsize(os.path.join(folder, name)), BLOCK)
     return total
 
 

@@ -1,5 +1,6 @@
 """What a flush reports."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Iterable
@@ -77,4 +78,6 @@ class Warnings:
         now = time.monotonic()
         if now >= self._quiet_until.get(topic, 0):
             self._quiet_until[topic] = now + self._period
-            log.warning(message, *details)
+            # The program's own handlers run here, on a thread that has to go on.
+            with contextlib.suppress(Exception):
+                log.warning(message, *details)

@@ -87,8 +87,7 @@ class RowRequest(Task):
         self._server_errors = 0
 
     def run(self) -> None:
-        opening = encode(self._round.destination.routing)[:-1] + b","
-        body = rows_body([opening + data[1:] for _, data in self._rows])
+        body = self._body(self._rows)
         try:
             self._send(body)
         except BraintrustHTTPError as error:
@@ -97,6 +96,10 @@ class RowRequest(Task):
         else:
             _dump("ALL_PUBLISH_PAYLOADS_DIR", body)
             self._round.settle(self._rows)
+
+    def _body(self, rows: list[Write]) -> bytes:
+        opening = encode(self._round.destination.routing)[:-1] + b","
+        return rows_body([opening + data[1:] for _, data in rows])
 
     def _send(self, body: bytes) -> None:
         lanes = self._round.lanes
@@ -114,7 +117,11 @@ class RowRequest(Task):
             self._server_errors += 1
             if not is_alone and self._server_errors >= _SPLIT_AFTER:
                 round.lanes.workers.submit(self._split_off())
-            if not (is_alone and self._server_errors >= _GIVE_UP_AFTER and round.delivered):
+            if is_alone and self._server_errors > _SPLIT_AFTER and not round.has_delivered:
+                # These may be an outage, and do not count against the row until another one arrives.
+                self._server_errors = _SPLIT_AFTER
+                self._try_later_row()
+            if not (is_alone and self._server_errors >= _GIVE_UP_AFTER):
                 return False
         elif not is_refusal(error):
             return False
@@ -124,7 +131,7 @@ class RowRequest(Task):
             # Depth first, so that single rows are reached soon and a forbidden destination is told from a bad row.
             second = self._split_off()
             for half in (self, second):
-                round.lanes.workers.submit(half, not_before=len(half._rows))
+                round.lanes.workers.submit(half, not_before=-1 / len(half._rows))
             return True
         elif status == 413 and not (self._is_too_large or self._overflow_reference) and limits.server_limit():
             self._is_too_large = True
@@ -134,6 +141,14 @@ class RowRequest(Task):
         _dump("FAILED_PUBLISH_PAYLOADS_DIR", rows_body([data for _, data in self._rows]))
         round.settle(self._rows, error)
         return True
+
+    def _try_later_row(self) -> None:
+        """Otherwise a round of nothing but bad rows would look like an outage, and hold up its lane for ever."""
+        round = self._round
+        if row := round.later_row():
+            with contextlib.suppress(BraintrustHTTPError):
+                round.lanes.account.client.ingestion.send(self._body([row]))
+                round.has_delivered = True
 
     def _split_off(self) -> "RowRequest":
         middle = len(self._rows) // 2

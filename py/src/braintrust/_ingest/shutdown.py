@@ -1,8 +1,8 @@
 """Delivers or saves what is left when the process ends: normally, as a `multiprocessing` worker, or by SIGTERM."""
 
 import contextlib
+import math
 import os
-import signal
 import sys
 import threading
 import time
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from braintrust import _env, _exit
 
+from . import sigterm
+from .backlog import count_rows
 from .results import FlushResult
 
 if TYPE_CHECKING:
@@ -28,10 +30,7 @@ def watch(writer: "Writer") -> None:
     global _hooked_pid
     if writer not in _writers:
         _writers.append(writer)
-    # A program's own handler is left alone. Only the main thread may set one.
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-        with contextlib.suppress(ValueError):
-            signal.signal(signal.SIGTERM, _on_sigterm)
+    sigterm.install(_save_all)
     multiprocessing = sys.modules.get("multiprocessing")
     if _hooked_pid != os.getpid() and multiprocessing is not None and multiprocessing.parent_process() is not None:
         from multiprocessing.util import Finalize
@@ -51,7 +50,10 @@ def wait_for_all(writers: "Sequence[Writer]", deadline: float, patience: float |
     for writer in writers:
         writer.wait_for_late_writes(deadline, patience)
     with contextlib.ExitStack() as stack:
-        waits = [(writer, stack.enter_context(writer.waiting())) for writer in writers]
+        waits = [
+            (writer, stack.enter_context(writer.waiting(min(deadline, time.monotonic() + (patience or math.inf)))))
+            for writer in writers
+        ]
         for writer, wait in waits:
             writer.wait_for(wait, bool, deadline, patience)
         return [writer.result(wait, bool) for writer, wait in waits]
@@ -59,7 +61,8 @@ def wait_for_all(writers: "Sequence[Writer]", deadline: float, patience: float |
 
 def finish_late(writer: "Writer") -> None:
     """For a row that is logged after the exit hook has run, such as by a later hook."""
-    if not threading.current_thread().daemon and not writer.flush(timeout=0).error:
+    can_send = not (sys.is_finalizing() or threading.current_thread().daemon)
+    if can_send and not writer.flush(timeout=0).error:
         wait_for_all([writer], time.monotonic() + EXIT_PATIENCE)
     writer.save()
 
@@ -84,14 +87,12 @@ def _report(writer: "Writer", result: FlushResult | None) -> None:
     batches = list(backlog.unfinished.values())
     outbox = backlog.outbox()
     lines = []
-    if outbox and any(batch.path for batch in batches):
-        rows = sum(batch.rows for batch in batches if batch.path)
+    if outbox and (rows := sum(batch.rows for batch in batches if not batch.writes)):
         lines.append(
             f"braintrust: {rows} undelivered rows are saved in {outbox.scope}. The next process with this API key "
             "sends them, and so does `braintrust outbox send`."
         )
-    if unsaved := [batch for batch in batches if not batch.path]:
-        rows = sum(batch.rows for batch in unsaved)
+    if rows := sum(count_rows(batch.writes) for batch in batches):
         lines.append(f"braintrust: {rows} undelivered rows are LOST: they could not be saved ({backlog.disk_error}).")
     if lines and result and result.error:
         lines.append(f"braintrust: delivery failed: {result.error}")
@@ -101,33 +102,10 @@ def _report(writer: "Writer", result: FlushResult | None) -> None:
         sys.stderr.flush()
 
 
-def _on_sigterm(number: int, frame: object) -> None:
-    """Finish as at exit, then die of the signal, as the process would have without this handler."""
-    if signal.getsignal(number) is not _on_sigterm:
-        # The program's own handler has chained to this one, and decides whether the process ends.
-        return
-    signal.signal(number, signal.SIG_DFL)
-    saved = threading.Event()
-
-    def finish_and_die() -> None:
-        try:
-            for writer in _writers:
-                if writer.has_work:
-                    writer.save()
-            saved.set()
-            _exit.run()
-        finally:
-            os.kill(os.getpid(), number)
-
-    # On another thread, because the interrupted code may hold the writer's lock. If so, it has to run on a little.
-    thread = threading.Thread(target=finish_and_die, name="braintrust-sigterm")
-    try:
-        thread.start()
-    except RuntimeError:
-        finish_and_die()
-    else:
-        if saved.wait(1):
-            thread.join()
+def _save_all() -> None:
+    for writer in _writers:
+        if writer.has_work:
+            writer.save()
 
 
 _exit.finish = _finish

@@ -13,6 +13,7 @@ from braintrust.api.errors import BraintrustHTTPError, BraintrustJSONDecodeError
 from braintrust.api.options import delivery_options
 
 from .results import Warnings
+from .threads import start_thread
 
 if TYPE_CHECKING:
     from braintrust._account import Account
@@ -60,7 +61,9 @@ class _Group:
         self.failures = 0
         self.failed_at = 0.0
         self.paused_until = 0.0
-        #: Waiting will not help: the key, the URL or a certificate is wrong.
+        #: Tasks for which waiting will not help, with the reason: the key, the URL or a certificate is wrong.
+        self.blocked: dict[Task, BaseException] = {}
+        #: The reason is not about those tasks, so the others are not tried.
         self.is_blocked = False
         self.error: BaseException | None = None
 
@@ -84,13 +87,15 @@ class Workers:
         self._groups = {"rows": _Group(), "uploads": _Group()}
         self._order = itertools.count()
         self._rate_limited_until = 0.0
+        self._unblock_at = math.inf
         self.threads: list[threading.Thread] = []
         self._is_stopped = False
 
     @property
     def error(self) -> BaseException | None:
         """Why work is failing, unless it has succeeded since."""
-        return next((group.error for group in self._groups.values() if group.error), None)
+        errors = (group.error or next(iter(group.blocked.values()), None) for group in self._groups.values())
+        return next(filter(None, errors), None)
 
     def submit(self, task: Task, not_before: float | None = None) -> None:
         with self._lock:
@@ -102,25 +107,22 @@ class Workers:
             self._lock.notify_all()
 
     def add_thread(self) -> None:
-        thread = threading.Thread(target=self._work, name="braintrust-delivery-sender", daemon=True)
-        try:
-            thread.start()
-        except RuntimeError:  # No thread can start while some versions of Python exit.
-            return
-        self.threads.append(thread)
+        if not self._is_stopped and (thread := start_thread(self._work, "sender")):
+            self.threads.append(thread)
 
     def unblock(self) -> None:
-        """Try blocked work again now: someone is waiting for it, and may have fixed the cause."""
+        """Try blocked work again now. The lock is held."""
+        self._unblock_at = math.inf
         for group in self._groups.values():
-            if group.is_blocked:
-                group.is_blocked = False
-                group.paused_until = 0.0
+            tasks, group.blocked, group.is_blocked = group.blocked, {}, False
+            for task in tasks:
+                self.submit(task)
 
     def next_attempt(self) -> float:
         """The earliest time at which anything may be achieved. Infinity if all that is left is blocked."""
         if any(group.running for group in self._groups.values()):
             return 0.0
-        return min(math.inf if group.is_blocked else self._due(group) for group in self._groups.values())
+        return min(map(self._due, self._groups.values()))
 
     def stop(self) -> None:
         with self._lock:
@@ -129,11 +131,13 @@ class Workers:
 
     def work_once(self, longest_wait: float = math.inf) -> None:
         """Run one task, or wait for one. It is called with the lock held once, and frees it meanwhile."""
-        group = min(self._groups.values(), key=self._due)
         began = time.monotonic()
-        wait = min(self._due(group) - began if self._may_send() else math.inf, longest_wait)
-        if wait > 0 or not group.queue:
-            self._lock.wait(min(wait, 3600))
+        if began >= self._unblock_at:
+            self.unblock()
+        group = min(self._groups.values(), key=self._due)
+        wait = self._due(group) - began if self._may_send() else math.inf
+        if wait > 0:
+            self._lock.wait(min(wait, longest_wait, self._unblock_at - began, 3600))
             return
         task = heapq.heappop(group.queue)[2]
         group.running += 1
@@ -165,7 +169,7 @@ class Workers:
                 self.work_once()
 
     def _due(self, group: _Group) -> float:
-        if not group.queue or group.running >= THREADS_PER_GROUP:
+        if not group.queue or group.is_blocked or group.running >= THREADS_PER_GROUP:
             return math.inf
         return max(group.queue[0][0], group.paused_until, self._rate_limited_until)
 
@@ -174,9 +178,9 @@ class Workers:
         group.error = error
         task.failures += 1
         if not is_outage(error):
-            group.is_blocked = True
-            group.paused_until = now + BLOCKED_BACKOFF
-            self.submit(task)
+            group.blocked[task] = error
+            group.is_blocked = not self._account.is_logged_in or len(group.blocked) >= THREADS_PER_GROUP
+            self._unblock_at = min(self._unblock_at, now + BLOCKED_BACKOFF)
             return
         if isinstance(error, BraintrustHTTPError) and error.retry_after:
             self._rate_limited_until = max(self._rate_limited_until, now + error.retry_after)
@@ -184,7 +188,6 @@ class Workers:
         if began >= group.failed_at:
             group.failures += 1
             group.failed_at = now
-            group.is_blocked = False
             group.paused_until = now + _delay(group.failures)
         self.submit(task, now + _delay(task.failures))
 

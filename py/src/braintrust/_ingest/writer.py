@@ -2,9 +2,10 @@
 
 import contextlib
 import math
-import queue
+import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,10 @@ from braintrust.api.options import time_left
 from . import shutdown
 from .backlog import WRITE_OVERHEAD, Backlog, Batch
 from .inbox import BATCH_BYTES, Inbox
+from .keeper import SAVE_AFTER, Keeper
 from .lanes import Lanes
 from .results import FlushResult, Warnings, total
+from .threads import Monitor, is_delivery_thread
 from .workers import Workers
 
 if TYPE_CHECKING:
@@ -30,9 +33,9 @@ if TYPE_CHECKING:
 
 #: A flush gives up after so many seconds without progress.
 PATIENCE = 60.0
-#: With time to write it, a row is on disk within 2 s.
-_SAVE_AFTER = 1.0
-_RECOVER_EVERY = 30.0
+#: However short a flush's timeout is, it waits this long to learn what there is to wait for.
+_KEEPER_GRACE = 1.0
+_LONGEST_SAVE = 60.0
 _SERVERLESS = ("AWS_LAMBDA_FUNCTION_NAME", "FUNCTIONS_WORKER_RUNTIME", "K_SERVICE", "NETLIFY", "VERCEL")
 
 
@@ -40,8 +43,9 @@ _SERVERLESS = ("AWS_LAMBDA_FUNCTION_NAME", "FUNCTIONS_WORKER_RUNTIME", "K_SERVIC
 class Wait:
     """A caller's wait for the batches up to a number."""
 
-    up_to: int
     progress_at: float
+    #: Infinite until the keeper has put all that was logged into batches.
+    up_to: float = math.inf
 
 
 class Writer:
@@ -52,55 +56,42 @@ class Writer:
         self._spill_above = self._memory_limit / 2
         # A serverless host may freeze the process as soon as the handler returns.
         usual_delay = 0 if _env.any_set(_SERVERLESS) else 250
-        self._linger = min(_env.number("FLUSH_DELAY_MS", usual_delay) / 1000, _SAVE_AFTER)
+        self._linger = min(_env.number("FLUSH_DELAY_MS", usual_delay) / 1000, SAVE_AFTER)
         self._after_fork()
         reset_after_fork(self)
         shutdown.watch(self)
 
     def _after_fork(self) -> None:
         """Start empty. What was logged before a fork stays the parent's to deliver."""
-        lock = self._lock = threading.Condition()
+        lock = self._lock = Monitor()
         warnings = Warnings()
         self._inbox = Inbox()
         self._waits: list[Wait] = []
         self._late: dict[Future[None], Destination] = {}
         self.backlog = Backlog(self._account, lock, warnings)
         self._workers = Workers(self._account, lock, warnings, self._may_send, self._note_progress)
-        self._lanes = Lanes(self._account, lock, self.backlog, self._workers)
-        self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._keeper: threading.Thread | None = None
-        self._recover_at = 0.0
+        lanes = Lanes(self._account, lock, self.backlog, self._workers)
+        self._keeper = Keeper(self._inbox, self.backlog, lanes, warnings, self._linger)
         self._is_closed = False
 
     def add(self, destination: "Destination", row_id: str, data: bytes) -> None:
-        inbox = self._inbox
-        if inbox.size + self.backlog.bytes_in_memory > self._spill_above and not self._make_room(destination):
-            return
-        inbox.items.append((destination, row_id, data))
-        before = inbox.size
-        inbox.size = before + len(data) + WRITE_OVERHEAD
-        if inbox.since is None:
-            inbox.since = time.monotonic()
-            self._call_keeper()
-        elif before < BATCH_BYTES <= inbox.size:
-            self._call_keeper()
+        if self._inbox.size + self.backlog.bytes_in_memory <= self._spill_above or self._make_room(destination):
+            self._put((destination, row_id, data), len(data) + WRITE_OVERHEAD)
 
     def add_attachment(
         self, destination: "Destination | None", reference: dict[str, Any], read: Callable[[], bytes]
     ) -> Batch:
         """The batch's `error` tells if the attachment could not be read, kept or uploaded."""
-        if self.backlog.bytes_in_memory > self._spill_above and not self._make_room(destination):
-            return Batch(destination, None, error=self._no_room())
+        if self._inbox.size + self.backlog.bytes_in_memory > self._spill_above and not self._make_room(destination):
+            return Batch(destination, error=self._no_room())
         try:
             data = read()
         except (OSError, ValueError) as error:
             self.backlog.drop(destination, 1, error)
-            return Batch(destination, None, error=error)
+            return Batch(destination, error=error)
         size = len(data) + WRITE_OVERHEAD
-        batch = Batch(destination, [(reference["key"], data)], size, 1, time.monotonic(), reference)
-        with self._lock:
-            self._lanes.add([self.backlog.add(batch)])
-        self._call_keeper()
+        batch = Batch(destination, [(reference["key"], data)], size, distinct_rows=1, rows=1, attachment=reference)
+        self._put(batch, size)
         return batch
 
     def write_later(self, destination: "Destination", write: Callable[[], None]) -> None:
@@ -125,45 +116,70 @@ class Writer:
         """
 
         def is_own(batch: Batch) -> bool:
-            return destination is None or (
-                batch.destination is not None and batch.destination.keys[0] in destination.keys
-            )
+            to = batch.destination
+            if destination is None or to is None:
+                return destination is None
+            # A read has to see what was written through another object for the same dataset.
+            return to.keys[0] in destination.keys or (own_only and to.may_be(destination))
 
         deadline = _deadline(timeout)
         self.wait_for_late_writes(deadline)
-        with self.waiting() as wait:
+        with self.waiting(deadline) as wait:
             self.wait_for(wait, lambda b: is_own(b) or not (own_only or self._workers.error), deadline)
             return self.result(wait, is_own, destination)
 
     @contextlib.contextmanager
-    def waiting(self) -> Iterator[Wait]:
+    def waiting(self, deadline: float = math.inf) -> Iterator[Wait]:
         """Hurry what was logged so far, with what ended processes left, on its way."""
-        with self._lock:
-            self._recover_at = 0.0
-            self._collect()
-            wait = Wait(self.backlog.last_number, time.monotonic())
-            self._waits.append(wait)
-            self._workers.unblock()
-            self._lock.notify_all()
+        self._outlive_threads()
+        wait = Wait(time.monotonic())
+
+        def begin() -> None:
+            self._keeper.collect(recover=True)
+            with self._lock:
+                wait.up_to = self.backlog.last_number
+                # Someone is waiting for it, and may have fixed the cause.
+                self._workers.unblock()
+
         try:
+            with self._lock:
+                self._waits.append(wait)
+            self._keeper.do(begin, min(max(deadline - time.monotonic(), _KEEPER_GRACE), max(PATIENCE, _KEEPER_GRACE)))
             yield wait
         finally:
             with self._lock:
-                self._waits.remove(wait)
+                self._waits = [other for other in self._waits if other is not wait]
 
     def wait_for(
         self, wait: Wait, wanted: Callable[[Batch], bool], deadline: float, patience: float | None = None
     ) -> None:
-        self._wait_while(wait, lambda: any(self.backlog.waiting(wait.up_to, wanted)), deadline, patience)
+        ahead: deque[Batch] = deque()
+
+        def is_unmet() -> bool:
+            # This runs after every request, so it does not go through the whole backlog each time.
+            while ahead and (ahead[0].is_finished or not wanted(ahead[0])):
+                ahead.popleft()
+            if not ahead:
+                ahead.extend(self.backlog.waiting(wait.up_to, wanted))
+            return bool(ahead)
+
+        self._wait_while(wait, is_unmet, deadline, patience)
 
     def result(
         self, wait: Wait, wanted: Callable[[Batch], bool], destination: "Destination | None" = None
     ) -> FlushResult:
         with self._lock:
             settled = self.backlog.result(destination)
-            pending = sum(batch.rows for batch in self.backlog.waiting(wait.up_to, wanted))
-            pending += sum(wanted(Batch(late, None)) for future, late in list(self._late.items()) if not future.done())
-            return replace(settled, pending=pending, error=(self._workers.error if pending else None) or settled.error)
+            batches = self.backlog.waiting(wait.up_to, wanted)
+            if wait.up_to == math.inf:
+                batches += filter(wanted, self._inbox.waiting())
+            pending = sum(batch.rows for batch in batches)
+            pending += sum(wanted(Batch(late)) for future, late in list(self._late.items()) if not future.done())
+            error = self._workers.error if pending else None
+            if destination is None and self.backlog.recovery_error:
+                # Nothing tells how many rows the unread files hold.
+                pending, error = pending + 1, error or self.backlog.recovery_error
+            return replace(settled, pending=pending, error=error or settled.error)
 
     @property
     def has_work(self) -> bool:
@@ -171,19 +187,17 @@ class Writer:
 
     def save(self) -> None:
         """Put all that is undelivered in the outbox now."""
-        with self._lock:
-            self._collect()
-        self.backlog.save()
+        self._keeper.do(self._keeper.save, _LONGEST_SAVE)
 
     def close(self) -> None:
         """Stop the threads, and leave what is undelivered to the next process."""
         shutdown.forget(self)
         self._is_closed = True
         self._workers.stop()
-        self._calls.put(None)
+        self._keeper.stop()
         self.save()
         deadline = time.monotonic() + 1
-        for thread in filter(None, (self._keeper, *self._workers.threads)):
+        for thread in filter(None, (self._keeper.thread, *self._workers.threads)):
             thread.join(max(0, deadline - time.monotonic()))
         self.backlog.release()
 
@@ -194,8 +208,9 @@ class Writer:
                 left = give_up_at - time.monotonic()
                 if left <= 0 or self._workers.next_attempt() > give_up_at or self._is_closed:
                     return
-                if self._workers.threads:
-                    self._lock.wait(left)
+                # A sender waits here while it registers an experiment, and may be the only one.
+                if self._workers.threads and threading.current_thread() not in self._workers.threads:
+                    self._lock.wait(min(left, 0.5))  # On Windows, Ctrl-C does not end a wait.
                 else:
                     self._workers.work_once(left)
 
@@ -205,6 +220,8 @@ class Writer:
         def is_full() -> bool:
             return self._inbox.size + self.backlog.bytes_in_memory > self._memory_limit
 
+        if is_delivery_thread():
+            return True  # A finalizer or a log handler is logging, and this thread may be needed to make the room.
         if self.backlog.can_save:
             self.save()
         if not is_full():
@@ -225,47 +242,37 @@ class Writer:
         cause = self._workers.error or "rows are logged faster than they are delivered"
         return OSError(f"memory is full, and so the row could not be kept ({reason}). Delivery is behind: {cause}")
 
-    def _collect(self) -> None:
-        """Pass new writes on, behind any that an ended process left. The lock is held."""
-        batches = []
-        if time.monotonic() >= self._recover_at:
-            self._recover_at = time.monotonic() + _RECOVER_EVERY
-            batches = self.backlog.recover()
-        self._lanes.add(batches + [self.backlog.add(batch) for batch in self._inbox.take_batches()])
+    def _put(self, item: "tuple[Destination, str, bytes] | Batch", size: int) -> None:
+        inbox = self._inbox
+        inbox.items.append(item)
+        before = inbox.size
+        inbox.size = before + size
+        if inbox.since is None:
+            inbox.since = time.monotonic()
+            self._call_keeper()
+        elif before < BATCH_BYTES <= inbox.size:
+            self._call_keeper()
+
+    def _outlive_threads(self) -> None:
+        """Finalizers may log after Python has stopped our threads, with any lock held. The exit hook saved the rest."""
+        if sys.is_finalizing() and self._keeper.thread is not None:
+            items = self._inbox.items
+            self._after_fork()
+            self._inbox.items = items
 
     def _call_keeper(self) -> None:
-        if self._keeper is None:
+        self._outlive_threads()
+        keeper = self._keeper
+        if keeper.thread is None and not self._is_closed:
             with self._lock:
-                if self._keeper is None:
-                    self._keeper = threading.Thread(target=self._keep, name="braintrust-delivery-keeper", daemon=True)
+                if keeper.thread is None:
                     shutdown.watch(self)
                     # Both start now, because some versions of Python start no thread once they are exiting.
                     self._workers.add_thread()
-                    try:
-                        self._keeper.start()
-                    except RuntimeError:
-                        self._keeper = None
-        self._calls.put(None)
+                    keeper.start()
+        keeper.wake()
         if _exit.is_over() or self._is_closed:
             shutdown.finish_late(self)
-
-    def _keep(self) -> None:
-        """The keeper's loop. It never touches the network, so a stalled server cannot keep rows off the disk."""
-        inbox, backlog = self._inbox, self.backlog
-        while not self._is_closed:
-            now = time.monotonic()
-            if inbox.since is not None and (now >= inbox.since + self._linger or inbox.size >= BATCH_BYTES):
-                with self._lock:
-                    self._collect()
-            oldest = backlog.oldest_in_memory()
-            if oldest is not None and now >= oldest + _SAVE_AFTER and backlog.can_save:
-                backlog.save(logged_before=now - _SAVE_AFTER)
-                continue
-            since = inbox.since
-            collect_at = math.inf if since is None else since + self._linger
-            save_at = math.inf if oldest is None else max(oldest + _SAVE_AFTER, now + 0.1)
-            with contextlib.suppress(queue.Empty):
-                self._calls.get(timeout=min(max(min(collect_at, save_at) - time.monotonic(), 0), 3600))
 
     def _may_send(self) -> bool:
         return not self.is_synchronous or bool(self._waits)

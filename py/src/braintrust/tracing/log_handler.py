@@ -5,6 +5,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from braintrust._ingest.threads import is_delivery_thread
+
 from .logger import TEMPLATE, Logger
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -20,10 +22,10 @@ class BraintrustLogHandler(logging.Handler):
 
     def filter(self, record: logging.LogRecord) -> Any:
         # Delivering a row logs too, which would never end. This runs before the handler's lock is taken.
-        is_own = record.name.partition(".")[0] == "braintrust"
-        return not (is_own or threading.current_thread().name.startswith("braintrust-delivery")) and super().filter(
-            record
-        )
+        source = record.name.partition(".")[0]
+        # A request's own records would wait for a row whose delivery may be waiting for that request.
+        is_in_request = source == "urllib3" and self._logger._sink.is_synchronous
+        return not (source == "braintrust" or is_in_request or is_delivery_thread()) and super().filter(record)
 
     def emit(self, record: logging.LogRecord) -> None:
         try:

@@ -37,7 +37,7 @@ def init_logger(
     account = state.account(
         api_key=api_key, app_url=app_url, org_name=org_name, make_default=True, force_login=force_login
     )
-    destination = Destination(account, "project_logs", id=project_id, project_name=project or GLOBAL_PROJECT)
+    destination = Destination.logs_of(account, project or GLOBAL_PROJECT, project_id)
     logger = Logger(Sink(state, destination, environment, synchronous=not async_flush))
     if set_current:
         state.current_logger = logger
@@ -127,7 +127,9 @@ class Logger(SpanContainer):
             raise ValueError(f"level must be one of {', '.join(_LEVELS)}, got {level!r}")
         sink, span, row_id = self._sink, current.get(), ids.new_uuid()
         span_id, root_span_id = (
-            (span.span_id, span.root_span_id) if span.id else ids.new_span_ids(sink.legacy_ids, self._messages_trace, now)
+            (span.span_id, span.root_span_id)
+            if span.id
+            else ids.new_span_ids(sink.legacy_ids, self._messages_trace, now)
         )
         row = {
             **events.checked({"output": body, "metadata": metadata}),
