@@ -188,7 +188,7 @@ class Call:
             idle = self._policy.timeout
             allowed = min(idle, self._deadline - self._transport.clock())
         else:
-            idle = self._options.timeout or operation.idle_timeout
+            idle = self._options.timeout or self._transport.idle_timeout or operation.idle_timeout
             allowed = self._caller_deadline - self._transport.clock()
         exchange = Exchange(
             operation.method,

@@ -1,6 +1,7 @@
 """JSON bodies."""
 
 import json
+import sys
 from typing import Any
 
 # msgspec decodes pages several times faster, but importing it costs more than it saves on small bodies.
@@ -15,7 +16,7 @@ def encode_json(value: object) -> bytes:
 def decode_json(body: bytes) -> Any:
     """Raises ValueError if `body` is not JSON."""
     try:
-        if len(body) >= _LARGE:
+        if len(body) >= _LARGE or "msgspec" in sys.modules:
             import msgspec
 
             try:

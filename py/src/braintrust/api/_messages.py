@@ -67,7 +67,8 @@ class Response:
         try:
             return decode_json(self.body)
         except ValueError as error:
-            raise self.unexpected("JSON") from error
+            # The parser's frames hold the body before redaction.
+            raise self.unexpected("JSON") from error.with_traceback(None)
 
     def unexpected(self, expected: str) -> BraintrustJSONDecodeError:
         """The error for a success whose body is not `expected`."""

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from braintrust import _env
+
 from ._call import Call
 from ._messages import Request, Response
 from ._operation import Operation
@@ -41,6 +43,8 @@ class Transport:
         self.draw = draw
         self.wires = Wires(config, session, adapter, enable_sdk_retries)
         self.slots = Slots(config.max_concurrency) if config.max_concurrency else None
+        #: Replaces the idle timeouts of operations, as it does the timeouts of the default policies.
+        self.idle_timeout = _env.number("HTTP_TIMEOUT", 0)
         self._slow_read = config.slow_read_policy or RetryPolicy.for_mode(RetryMode.SAFE_READ, slow=True)
         unsafe = RetryPolicy.for_mode(RetryMode.NONE)
         self._policies = {

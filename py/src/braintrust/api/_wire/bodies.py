@@ -1,6 +1,7 @@
 """Reads a response's body, whole or as a stream, and notices when it is incomplete or too large."""
 
 import contextlib
+import math
 import os
 import threading
 import zlib
@@ -35,6 +36,9 @@ def decoded_chunks(raw: HTTPResponse, exchange: Exchange) -> Iterator[bytes]:
     encoding = raw.headers.get("content-encoding")
     if encoding == "gzip":
         return gunzip(_read(raw, exchange, False))
+    # For a stream of small events this is twice as fast, but it blocks for a whole chunk and checks no deadline.
+    if exchange.stream and exchange.deadline == math.inf and raw.chunked and raw.supports_chunked_reads():
+        return raw.read_chunked(READ_SIZE, decode_content=True)
     return _read(raw, exchange, encoding is not None)
 
 

@@ -14,7 +14,7 @@ LIBRARY_ERRORS = (exceptions.HTTPError, HTTPException, OSError, ValueError)
 _UNREACHABLE = "Check the network, the proxy settings, and the URL (BRAINTRUST_APP_URL, BRAINTRUST_API_URL)"
 _CUT = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError, ConnectionError, TimeoutError)
 # OpenSSL's names for damage to one connection, as opposed to a fault in the setup.
-_DAMAGED_TLS = ("BAD_RECORD_MAC", "UNEXPECTED_EOF", "ALERT_INTERNAL_ERROR")
+_DAMAGED_TLS = ("BAD_RECORD_MAC", "RECORD_LAYER_FAILURE", "UNEXPECTED_EOF", "ALERT_INTERNAL_ERROR")
 
 
 def classify(error: BaseException, sent: bool) -> WireError:

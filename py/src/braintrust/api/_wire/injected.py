@@ -95,7 +95,13 @@ class RequestsWire:
         # A refused connection proves nothing about the earlier tries of an adapter that retries.
         retries = getattr(self._session.get_adapter(url), "max_retries", None)
         single_try = getattr(retries, "total", None) == 0
-        return single_try and any(isinstance(link, _BEFORE_SENDING) for link in causes(error))
+        return single_try and any(map(_came_before_sending, causes(error)))
+
+
+def _came_before_sending(error: BaseException) -> bool:
+    # urllib3's ProxyError is no proof: it also wraps a connection that was reset after the request.
+    is_refused_tunnel = type(error) is OSError and str(error).startswith("Tunnel connection failed")
+    return is_refused_tunnel or isinstance(error, _BEFORE_SENDING)
 
 
 def _leave_alone(request: requests.PreparedRequest) -> requests.PreparedRequest:
