@@ -129,7 +129,8 @@ def test_a_synchronous_log_handler_does_not_wait_for_the_login_that_it_interrupt
     program = """
         import logging
         logger = braintrust.init_logger("p", async_flush=False)
-        logging.basicConfig(level=logging.DEBUG, handlers=[braintrust.BraintrustLogHandler(logger)], format="%(message)s")
+        handler = braintrust.BraintrustLogHandler(logger)
+        logging.basicConfig(level=logging.DEBUG, handlers=[handler], format="%(message)s")
         with braintrust.call_options(deadline=10):
             logger.id
         logging.info("hello")

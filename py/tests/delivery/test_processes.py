@@ -237,3 +237,13 @@ def test_a_saved_write_does_not_undo_a_later_one_that_arrived_just_before_a_kill
     backend.clear_faults()
     assert braintrust.flush().ok
     assert {row["id"]: row["output"] for row in backend.rows()} == {"row": "late", "stuck": None}
+
+
+def test_exit_registers_an_experiment_that_waits_for_its_dataset(backend):
+    """Python 3.12 starts no more threads by then."""
+    run("""
+        dataset = braintrust.init_dataset("p", "d")
+        dataset.insert(input=1)
+        braintrust.init("p", "e", dataset=dataset).log(input=2, scores={})
+    """)
+    assert inputs(backend) == [1, 2]

@@ -6,6 +6,7 @@ handler, with rows in its hands. It never touches the network, so a stalled serv
 
 import contextlib
 import math
+import os
 import queue
 import threading
 import time
@@ -99,7 +100,9 @@ class Keeper:
             self._turn.release()
 
     def _keep(self) -> None:
-        while not self._is_stopped:
+        pid = os.getpid()
+        # Under gevent, threads live on in a forked child, which has a keeper of its own.
+        while not self._is_stopped and os.getpid() == pid:
             self._take_turn(self._do_what_is_due)
             # Never for long, in case the call to wake it was interrupted, and never so short that it spins.
             wait = min(max(min(self._collect_at(), self._backlog.save_at(SAVE_AFTER)) - time.monotonic(), 0.005), 1)

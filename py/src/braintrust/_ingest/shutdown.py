@@ -50,10 +50,8 @@ def wait_for_all(writers: "Sequence[Writer]", deadline: float, patience: float |
     for writer in writers:
         writer.wait_for_late_writes(deadline, patience)
     with contextlib.ExitStack() as stack:
-        waits = [
-            (writer, stack.enter_context(writer.waiting(min(deadline, time.monotonic() + (patience or math.inf)))))
-            for writer in writers
-        ]
+        begin_by = min(deadline, time.monotonic() + (patience or math.inf))
+        waits = [(writer, stack.enter_context(writer.waiting(begin_by))) for writer in writers]
         for writer, wait in waits:
             writer.wait_for(wait, bool, deadline, patience)
         return [writer.result(wait, bool) for writer, wait in waits]

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -14,7 +15,7 @@ from .threads import start_thread
 
 _save: Callable[[], None]
 _watched_pid = 0
-_wakeup_fd = -1
+_wakeup: socket.socket | None = None
 _forking = threading.local()
 
 
@@ -32,63 +33,58 @@ def _is_ours() -> bool:
     return signal.getsignal(signal.SIGTERM) is _handle
 
 
-def _watch_if_worker(_: object = None) -> None:
-    """Python runs no handler for a signal that comes just before the main thread blocks, until that thread wakes.
-
-    A `multiprocessing` worker would then never end, and its parent would wait for it for ever.
-    """
-    global _watched_pid, _wakeup_fd
-    multiprocessing = sys.modules.get("multiprocessing")
-    if os.name != "posix" or _watched_pid == os.getpid() or multiprocessing is None or not _is_ours():
-        return
-    process = multiprocessing.current_process()
-    # A spawned worker has its name, but no parent yet, while it imports the main module.
-    is_worker = multiprocessing.parent_process() is not None or process.name != "MainProcess"
-    if not is_worker or threading.current_thread() is not threading.main_thread():
-        return
-    _watched_pid = os.getpid()
-    reading, writing = os.pipe()
-    os.set_blocking(writing, False)
-    if (other := signal.set_wakeup_fd(writing, warn_on_full_buffer=False)) != -1 and other != _wakeup_fd:
-        signal.set_wakeup_fd(other)  # An event loop is listening already.
-        os.close(reading)
-        os.close(writing)
-        return
-    _wakeup_fd = writing
-    main = threading.get_ident()
-
-    def watch() -> None:
-        while True:
-            if os.read(reading, 1)[0] == signal.SIGTERM:
-                time.sleep(0.2)
-                # The handler's first step is to stand down. Sending the signal again brings us back here.
-                if _is_ours():
-                    signal.pthread_kill(main, signal.SIGTERM)
-
-    start_thread(watch, "signals")
-
-
 def _handle(number: int, frame: object) -> None:
     if not _is_ours():
         # The program's own handler has chained to this one, and decides whether the process ends.
         return
     signal.signal(number, signal.SIG_DFL)
-    saved = threading.Event()
+    gevent = sys.modules.get("gevent")
+    if gevent is not None and gevent.getcurrent() is gevent.get_hub():
+        gevent.spawn(_finish_and_die)  # Its event loop cannot wait.
+    else:
+        _finish_and_die()
 
-    def finish_and_die() -> None:
-        try:
-            _save()
-            saved.set()
-            _exit.run()
-        finally:
-            os.kill(os.getpid(), number)
 
-    # On another thread, because the interrupted code may hold the writer's lock. If so, it has to run on a little.
-    thread = start_thread(finish_and_die, "sigterm")
-    if thread is None:
-        finish_and_die()
-    elif saved.wait(1):
-        thread.join()
+def _finish_and_die() -> None:
+    """The interrupted code may hold a writer's lock, but waiting frees that."""
+    try:
+        _save()
+        _exit.run()
+    finally:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _watch_if_worker(_: object = None) -> None:
+    """Python runs no handler for a signal that comes just before the main thread blocks, until that thread wakes.
+
+    A `multiprocessing` worker would then never end, and its parent would wait for it for ever.
+    """
+    global _watched_pid, _wakeup
+    multiprocessing = sys.modules.get("multiprocessing")
+    if os.name != "posix" or _watched_pid == os.getpid() or multiprocessing is None or not _is_ours():
+        return
+    # A spawned worker has its name, but no parent yet, while it imports the main module.
+    is_worker = multiprocessing.parent_process() is not None or multiprocessing.current_process().name != "MainProcess"
+    if not is_worker or threading.current_thread() is not threading.main_thread():
+        return
+    _watched_pid = os.getpid()
+    if (other := signal.set_wakeup_fd(-1)) != -1:
+        signal.set_wakeup_fd(other)  # An event loop is listening already.
+        return
+    signals, _wakeup = socket.socketpair()
+    signals.setblocking(True)
+    _wakeup.setblocking(False)
+    signal.set_wakeup_fd(_wakeup.fileno(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        with signals, contextlib.suppress(OSError):
+            while numbers := signals.recv(64):
+                time.sleep(0.2)
+                # The handler's first step is to stand down. Sending the signal again brings us back here.
+                if signal.SIGTERM in numbers and _is_ours():
+                    os.kill(os.getpid(), signal.SIGTERM)
+
+    start_thread(watch, "signals")
 
 
 def _before_fork() -> None:
@@ -101,11 +97,14 @@ def _after_fork() -> None:
 
 
 def _after_fork_in_child() -> None:
-    if _wakeup_fd != -1 and (other := signal.set_wakeup_fd(-1)) != _wakeup_fd:
-        signal.set_wakeup_fd(other)
-    if util := sys.modules.get("multiprocessing.util"):
-        util.register_after_fork(_watch_if_worker, _watch_if_worker)
-    _after_fork()
+    try:
+        # The parent would take this child's signals for its own.
+        if _wakeup is not None and (other := signal.set_wakeup_fd(-1)) != _wakeup.fileno():
+            signal.set_wakeup_fd(other)
+        if util := sys.modules.get("multiprocessing.util"):
+            util.register_after_fork(_watch_if_worker, _watch_if_worker)
+    finally:
+        _after_fork()
 
 
 if hasattr(os, "register_at_fork"):

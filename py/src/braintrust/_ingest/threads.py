@@ -1,5 +1,6 @@
 """The threads of delivery, and the lock that they share with the program's own."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -18,12 +19,28 @@ class Monitor(threading.Condition):
     __enter__: Any = property(lambda self: self._mutex.__enter__)
     __exit__: Any = property(lambda self: self._mutex.__exit__)
 
+    def wait(self, timeout: float | None = None) -> bool:
+        try:
+            return super().wait(timeout)
+        except BaseException:
+            # Ctrl-C can land after the lock is freed and before the code that takes it back.
+            if not self._mutex._is_owned():  # type: ignore[attr-defined]
+                self._mutex.acquire()
+            raise
+
 
 def start_thread(work: Callable[[], object], role: str) -> threading.Thread | None:
     """None if no thread can start: some versions of Python refuse while they exit, and others would hang."""
     if sys.is_finalizing():
         return None
-    thread = threading.Thread(target=work, name=_PREFIX + role, daemon=True)
+    pid = os.getpid()
+
+    def run() -> None:
+        work()
+        if os.getpid() != pid:
+            threading.Event().wait()  # It has outlived a fork under gevent, where ending would print an error.
+
+    thread = threading.Thread(target=run, name=_PREFIX + role, daemon=True)
     try:
         thread.start()
     except RuntimeError:

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -164,8 +165,10 @@ class Workers:
         self._lock.notify_all()
 
     def _work(self) -> None:
+        pid = os.getpid()
         with self._lock:
-            while not self._is_stopped:
+            # Under gevent, threads live on in a forked child, which has a writer of its own.
+            while not self._is_stopped and os.getpid() == pid:
                 self.work_once()
 
     def _due(self, group: _Group) -> float:

@@ -22,7 +22,7 @@ from .keeper import SAVE_AFTER, Keeper
 from .lanes import Lanes
 from .results import FlushResult, Warnings, total
 from .threads import Monitor, is_delivery_thread
-from .workers import Workers
+from .workers import THREADS_PER_GROUP, Workers
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 PATIENCE = 60.0
 #: However short a flush's timeout is, it waits this long to learn what there is to wait for.
 _KEEPER_GRACE = 1.0
-_LONGEST_SAVE = 60.0
+_LONGEST_SAVE = 20.0
 _SERVERLESS = ("AWS_LAMBDA_FUNCTION_NAME", "FUNCTIONS_WORKER_RUNTIME", "K_SERVICE", "NETLIFY", "VERCEL")
 
 
@@ -267,8 +267,9 @@ class Writer:
             with self._lock:
                 if keeper.thread is None:
                     shutdown.watch(self)
-                    # Both start now, because some versions of Python start no thread once they are exiting.
-                    self._workers.add_thread()
+                    # Python 3.12 starts no thread once it is exiting, which is when a short program sends its rows.
+                    for _ in range(THREADS_PER_GROUP if sys.version_info[:2] == (3, 12) else 1):
+                        self._workers.add_thread()
                     keeper.start()
         keeper.wake()
         if _exit.is_over() or self._is_closed:
