@@ -15,32 +15,30 @@ class ServerEvent(NamedTuple):
 def parse_events(chunks: Iterable[bytes]) -> Iterator[list[ServerEvent]]:
     """For each chunk that completes any events, those events."""
     name, data = "", list[str]()
-    for lines in _whole_lines(chunks):
-        events = []
-        for line in lines:
-            field, _, value = line.partition(":")
-            if field == "data":
-                data.append(value.removeprefix(" "))
-            elif field == "event":
-                name = value.removeprefix(" ")
-            elif not line and (name or data):
-                events.append(ServerEvent(name or "message", "\n".join(data)))
-                name, data = "", []
-        if events:
-            yield events
-
-
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[list[str]]:
-    """Only whole lines are decoded, so a character is never split."""
-    pending = bytearray()
+    unfinished: list[bytes] = []
     encoding, after_return = "utf-8-sig", False
     for chunk in filter(None, chunks):
-        if after_return:
-            chunk = chunk.removeprefix(b"\n")
-        after_return = chunk.endswith(b"\r")
-        complete, newline, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rpartition(b"\n")
+        if after_return or b"\r" in chunk:
+            chunk, after_return = chunk.removeprefix(b"\n") if after_return else chunk, chunk.endswith(b"\r")
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        # Only whole lines are decoded, so a character is never split.
+        whole, newline, rest = chunk.rpartition(b"\n")
         if newline:
-            yield (pending + complete).decode(encoding, "replace").split("\n")
-            pending.clear()
+            if unfinished:
+                whole, unfinished = b"".join((*unfinished, whole)), []
+            events = []
+            for line in whole.decode(encoding, "replace").split("\n"):
+                if line:
+                    field, _, value = line.partition(":")
+                    if field == "data":
+                        data.append(value.removeprefix(" "))
+                    elif field == "event":
+                        name = value.removeprefix(" ")
+                elif name or data:
+                    events.append(ServerEvent(name or "message", "\n".join(data)))
+                    name, data = "", []
             encoding = "utf-8"
-        pending += rest
+            if events:
+                yield events
+        if rest:
+            unfinished.append(rest)

@@ -55,11 +55,11 @@ def _until_done(response: Response, stream: Stream, final_events: tuple[str, ...
     last = None
     try:
         for batch in parse_events(stream.chunks):
-            names = [each.event for each in batch]
-            if "done" in names:
-                yield batch[: names.index("done") + 1]
-                return
-            last = names[-1]
+            for event in batch:
+                last = event.event
+                if last == "done":
+                    yield batch[: batch.index(event) + 1]
+                    return
             yield batch
     finally:
         stream.close()

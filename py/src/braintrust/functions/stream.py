@@ -1,6 +1,8 @@
 """`BraintrustStream`: a function's result while it is being produced."""
 
+import contextlib
 import json
+import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -21,8 +23,8 @@ class _Source:
         self.arrived: list[BraintrustStreamChunk] = []
         self._batches = batches
         self._close = close
-        self._changed = threading.Condition()
-        self._is_being_read = False
+        self._reading = threading.Lock()
+        self._waiting: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()
         self._is_complete = False
         self._failure: Exception | None = None
 
@@ -32,24 +34,35 @@ class _Source:
 
     def at(self, index: int) -> BraintrustStreamChunk | None:
         """Wait for the chunk at `index`. None past the end of a complete stream."""
-        if index < len(self.arrived):
-            return self.arrived[index]
-        with self._changed:
-            while index >= len(self.arrived):
-                if self._is_complete:
-                    return None
-                if self._failure is not None:
-                    raise self._failure
-                if self._is_being_read:
-                    self._changed.wait()
-                else:
+        arrived = self.arrived
+        while index >= len(arrived):
+            if self._reading.acquire(False):
+                try:
+                    if index < len(arrived):
+                        break
+                    if self._is_complete:
+                        return None
                     self._read()
-            return self.arrived[index]
+                finally:
+                    self._reading.release()
+                    if not self._waiting.empty():
+                        self._wake_others()
+            else:
+                # Not on the lock, which a reader that is ahead would take again before this one woke.
+                turn = threading.Event()
+                self._waiting.put(turn)
+                if self._reading.locked() and index >= len(arrived):
+                    turn.wait()
+        return arrived[index]
+
+    def _wake_others(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            for _ in range(self._waiting.qsize()):
+                self._waiting.get_nowait().set()
 
     def _read(self) -> None:
-        # The lock is free meanwhile, so a reader that is ahead keeps no other from the chunks that have arrived.
-        self._is_being_read = True
-        self._changed.release()
+        if self._failure is not None:
+            raise self._failure
         try:
             for chunk in next(self._batches):
                 self.arrived.append(chunk)
@@ -61,10 +74,6 @@ class _Source:
             # An interrupted generator is finished, and its next read would look like a clean end.
             self.stop(ValueError("The stream was interrupted before its end"))
             raise
-        finally:
-            self._changed.acquire()
-            self._is_being_read = False
-            self._changed.notify_all()
 
     def stop(self, failure: Exception) -> None:
         self._failure = self._failure or failure
