@@ -186,3 +186,12 @@ def test_a_key_that_is_loaded_late_is_found_in_time_to_save_the_rows(backend):
     run(program)
     assert braintrust.flush().ok
     assert inputs(backend) == [1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+def test_a_home_that_cannot_be_entered_does_not_fail_a_flush(backend, caplog):
+    # Permissions would not stop the superuser.
+    os.symlink(".braintrust", os.path.expanduser("~/.braintrust"))
+    braintrust.init_logger("p").log(input=1)
+    assert braintrust.flush() == braintrust.FlushResult(delivered=1)
+    assert "cannot read" not in caplog.text

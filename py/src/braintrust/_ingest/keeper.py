@@ -70,7 +70,7 @@ class Keeper:
         else:
             self._chores.put(run)
             with self._lock:
-                self._lock.wait_for(lambda: is_done, patience)
+                self._lock.wait_for(lambda: is_done or self._is_stopped, patience)
 
     def collect(self, recover: bool = False) -> None:
         """Pass new writes on, behind any that an ended process left."""

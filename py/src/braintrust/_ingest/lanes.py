@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _ROUND_BYTES = 16 * 2**20
 #: Of each kind. An experiment's may wait for its dataset's rows, which need threads too.
 _REGISTRATIONS_AT_ONCE = 3
+#: How many waiting destinations routing looks past, besides those being registered. More would be quadratic.
+_LOOK_PAST = 100
 
 
 class Lanes:
@@ -101,10 +103,11 @@ class Lanes:
         """Put batches in their lanes, or start the registrations that they wait for. The lock is held."""
         queue = self._unrouted[kind]
         held: list[Batch] = []
+        held_destinations: set[Destination] = set()
         held_names: set[str | None] = set()
         # One that has failed may do so for ever, and makes way for others.
         under_way = sum(not each.has_failed for to, each in self._registering.items() if to.kind == kind)
-        while queue and len(held_names) < _REGISTRATIONS_AT_ONCE + len(self._registering):
+        while queue and len(held_destinations) < _LOOK_PAST + len(self._registering):
             batch = queue.popleft()
             destination = batch.destination
             assert destination is not None
@@ -112,6 +115,7 @@ class Lanes:
             is_behind = bool(held_names) and (name is None or name in held_names or None in held_names)
             if is_behind or destination.known_id is None or destination in self._registering:
                 held.append(batch)
+                held_destinations.add(destination)
                 held_names.add(name)
                 if not (is_behind or destination in self._registering) and under_way < _REGISTRATIONS_AT_ONCE:
                     under_way += 1

@@ -161,6 +161,8 @@ class Outbox:
 
         One process takes them all, because two that shared them could send a row's writes out of order.
         """
+        if not os.path.isdir(self.scope):
+            return  # Also when this user may not look there, and so can have left nothing.
         others = [folder for folder in process_folders(self.scope) if folder not in _own_folders]
         if any(path.endswith(BATCH) for folder in others for path in entries(folder)):
             self._take_orphans()

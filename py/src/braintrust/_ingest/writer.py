@@ -193,8 +193,8 @@ class Writer:
         """Stop the threads, and leave what is undelivered to the next process."""
         shutdown.forget(self)
         self._is_closed = True
-        self._workers.stop()
         self._keeper.stop()
+        self._workers.stop()
         self.save()
         deadline = time.monotonic() + 1
         for thread in filter(None, (self._keeper.thread, *self._workers.threads)):
