@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -247,3 +248,22 @@ def test_exit_registers_an_experiment_that_waits_for_its_dataset(backend):
         braintrust.init("p", "e", dataset=dataset).log(input=2, scores={})
     """)
     assert inputs(backend) == [1, 2]
+
+
+def test_exit_says_so_when_a_logged_stream_has_not_ended(backend):
+    may_end = threading.Event()
+
+    def speak(input):
+        yield "one"
+        may_end.wait(60)
+
+    backend.register_function("p", "speak", speak)
+    program = """
+        stream = braintrust.invoke(project_name="p", slug="speak", stream=True)
+        braintrust.init_logger("p").log(input=1, output=stream)
+    """
+    try:
+        assert "1 logged streams had not ended" in run(program).stderr
+    finally:
+        may_end.set()
+    assert inputs(backend) == [1]

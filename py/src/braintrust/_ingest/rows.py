@@ -14,7 +14,6 @@ from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError
 from braintrust.api.ingestion import ENVELOPE_BYTES, rows_body
 
 from .merging import Write
-from .values import encode
 from .workers import Task, is_outage, is_refusal
 
 if TYPE_CHECKING:
@@ -98,8 +97,7 @@ class RowRequest(Task):
             self._round.settle(self._rows)
 
     def _body(self, rows: list[Write]) -> bytes:
-        opening = encode(self._round.destination.routing)[:-1] + b","
-        return rows_body([opening + data[1:] for _, data in rows])
+        return rows_body([data for _, data in rows], self._round.destination.routing)
 
     def _send(self, body: bytes) -> None:
         lanes = self._round.lanes
@@ -138,7 +136,7 @@ class RowRequest(Task):
             round.lanes.workers.submit(self)
             return True
         round.forbidden_in_a_row += status == 403
-        _dump("FAILED_PUBLISH_PAYLOADS_DIR", rows_body([data for _, data in self._rows]))
+        _dump("FAILED_PUBLISH_PAYLOADS_DIR", self._body(self._rows))
         round.settle(self._rows, error)
         return True
 

@@ -92,6 +92,8 @@ def _report(writer: "Writer", result: FlushResult | None) -> None:
         )
     if rows := sum(count_rows(batch.writes) for batch in batches):
         lines.append(f"braintrust: {rows} undelivered rows are LOST: they could not be saved ({backlog.disk_error}).")
+    if writer.late_writes:
+        lines.append(f"braintrust: {writer.late_writes} logged streams had not ended, so their spans have no output.")
     if lines and result and result.error:
         lines.append(f"braintrust: delivery failed: {result.error}")
     # Not through `logging`, whose handlers may be closed by now, or may log back to us.

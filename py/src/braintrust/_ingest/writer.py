@@ -182,6 +182,10 @@ class Writer:
             return replace(settled, pending=pending, error=error or settled.error)
 
     @property
+    def late_writes(self) -> int:
+        return len(self._late)
+
+    @property
     def has_work(self) -> bool:
         return bool(self._inbox.items or self.backlog.unfinished or self._late)
 

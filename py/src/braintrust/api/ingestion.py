@@ -49,6 +49,10 @@ class IngestionAPI(Service):
         return encode_json({"rows": reference, "api_version": 2})
 
 
-def rows_body(rows: Sequence[bytes]) -> bytes:
-    """The request body for rows that are already JSON."""
-    return b"".join((_OPENING, b",".join(rows), _CLOSING))
+def rows_body(rows: Sequence[bytes], routing: Mapping[str, str]) -> bytes:
+    """The request body for rows that are JSON objects already, with the `routing` fields added to each."""
+    opening = encode_json(routing)[:-1] + b","
+    # Views and a single join, so that a large row is copied once.
+    between = b"," + opening
+    parts = [part for row in rows for part in (between, memoryview(row)[1:])]
+    return b"".join((_OPENING, opening, *parts[1:], _CLOSING))
