@@ -105,7 +105,7 @@ def test_ctrl_c_in_a_busy_run_ends_every_span_quietly(braintrust_local, tmp_path
         _, err = process.communicate(timeout=60)
     assert process.returncode == 130
     # On a busy machine the second eval may not have announced its experiment yet.
-    reported = [line for line in err.splitlines() if not line.startswith("Experiment ")]
+    reported = [line.partition(" (")[0] for line in err.splitlines() if not line.startswith("Experiment ")]
     assert sorted(reported) == ["FAILED p: interrupted", "FAILED q: interrupted"], err
     assert {"end" in row["metrics"] for row in braintrust_local.rows()} == {True}
 
