@@ -92,6 +92,39 @@ def test_finalizers_may_log_on_any_thread_while_memory_overflows(backend):
     assert (inputs(backend), result.stderr) == (list(range(int(result.stdout))), "")
 
 
+def test_a_finalizer_may_log_on_a_sender_that_is_still_starting(backend):
+    program = """
+        import threading
+        logger, announce = braintrust.init_logger("p"), threading.Event.set
+
+        def log_and_announce(event):
+            # Where the collector can run too: in a new thread, while the one that started it waits with the lock.
+            if sys._getframe(1).f_code.co_name == "_bootstrap_inner":
+                logger.log(input=-1, output="x" * 3000)
+            announce(event)
+
+        threading.Event.set = log_and_announce
+        for n in range(100):
+            logger.log(input=n, output="x" * 3000)
+        assert logger.flush().ok
+    """
+    run(program, env={"BRAINTRUST_QUEUE_MAX_BYTES": "2000", "BRAINTRUST_DEFAULT_BATCH_SIZE": "1"})
+    assert -1 in inputs(backend) and [n for n in inputs(backend) if n >= 0] == list(range(100))
+
+
+def test_threads_that_refill_memory_during_a_save_drop_nothing(backend):
+    backend.fault("logs3", Status(429, {"Retry-After": "1"}))
+    program = """
+        from concurrent.futures import ThreadPoolExecutor
+        logger = braintrust.init_logger("p")
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(lambda n: logger.log(input=n, output="x" * 50_000), range(300)))
+        assert logger.flush().ok
+    """
+    run(program, env={"BRAINTRUST_QUEUE_MAX_BYTES": "100000"})
+    assert inputs(backend) == list(range(300))
+
+
 @pytest.mark.parametrize("before", ["", "logger.flush()"])
 def test_a_row_logged_while_the_interpreter_is_torn_down_is_kept_and_nothing_hangs(backend, before):
     run(f"""

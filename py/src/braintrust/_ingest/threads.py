@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 _PREFIX = "braintrust-delivery-"
+_starting: set[threading.Thread] = set()
 
 
 class Monitor(threading.Condition):
@@ -42,11 +43,23 @@ def start_thread(work: Callable[[], object], role: str) -> threading.Thread | No
 
     thread = threading.Thread(target=run, name=_PREFIX + role, daemon=True)
     try:
+        _starting.add(thread)
         thread.start()
     except RuntimeError:
         return None
+    finally:
+        _starting.discard(thread)
     return thread
 
 
 def is_delivery_thread() -> bool:
     return threading.current_thread().name.startswith(_PREFIX)
+
+
+def may_wait_for_delivery() -> bool:
+    """A finalizer can run on a thread of ours before that has its name, while another one waits for it to start."""
+    return not (_starting or is_delivery_thread())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_starting.clear)

@@ -21,7 +21,7 @@ from .inbox import BATCH_BYTES, Inbox
 from .keeper import SAVE_AFTER, Keeper
 from .lanes import Lanes
 from .results import FlushResult, Warnings, total
-from .threads import Monitor, is_delivery_thread
+from .threads import Monitor, may_wait_for_delivery
 from .workers import THREADS_PER_GROUP, Workers
 
 if TYPE_CHECKING:
@@ -224,11 +224,12 @@ class Writer:
         def is_full() -> bool:
             return self._inbox.size + self.backlog.bytes_in_memory > self._memory_limit
 
-        if is_delivery_thread():
+        if not may_wait_for_delivery():
             return True  # A finalizer or a log handler is logging, and this thread may be needed to make the room.
         if self.backlog.can_save:
             self.save()
-        if not is_full():
+        # If the disk took it all, what fills memory now came from other threads meanwhile, and they wait in turn.
+        if self.backlog.can_save or not is_full():
             return True
         may_wait = destination is not None and destination.kind in ("experiment", "dataset")
         if may_wait:
