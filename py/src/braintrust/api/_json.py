@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 # msgspec decodes pages several times faster, but importing it costs more than it saves on small bodies.
-_LARGE = 32 * 1024
+_LARGE = 8 * 1024
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=lambda value: _plain(value)).encode
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ from ._transport import Transport
 
 __all__ = ["Channel", "Operation", "Response", "Service"]
 
+_NEEDS_NO_ESCAPE = re.compile(r"[\w-]+", re.ASCII).fullmatch
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -70,11 +72,18 @@ class Service:
 
 
 def _fill(template: str, values: Sequence[object]) -> str:
-    remaining = iter(values)
-    return _PLACEHOLDER.sub(lambda match: _segment(match[1], next(remaining)), template)
+    names, pattern = _parsed(template)
+    return pattern.format(*map(_segment, names, values))
+
+
+@cache
+def _parsed(template: str) -> tuple[list[str], str]:
+    return _PLACEHOLDER.findall(template), _PLACEHOLDER.sub("{}", template)
 
 
 def _segment(name: str, value: object) -> str:
+    if type(value) is str and _NEEDS_NO_ESCAPE(value):
+        return value
     text = "" if value is None or isinstance(value, Mapping | list | bytes) else _scalar(value)
     # Gateways decode an escaped slash and then resolve dots, so escaping alone would not hold the route.
     if not text.strip() or not {"", ".", ".."}.isdisjoint(text.replace("\\", "/").split("/")):

@@ -1,6 +1,7 @@
 """Reads a response's body, whole or as a stream, and notices when it is incomplete or too large."""
 
 import contextlib
+import io
 import math
 import os
 import threading
@@ -80,15 +81,13 @@ def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def join_within(chunks: Iterable[bytes], limit: int) -> bytes:
-    parts: list[bytes] = []
-    size = 0
-    for chunk in chunks:
-        size += len(chunk)
-        if size > limit:
-            parts.clear()  # The error's traceback would keep them.
-            raise TooLargeError(limit)
-        parts.append(chunk)
-    return b"".join(parts)
+    # It grows in place and hands its buffer over, where a list and a join would hold the body twice.
+    with io.BytesIO() as body:
+        for chunk in chunks:
+            if body.tell() + len(chunk) > limit:
+                raise TooLargeError(limit)
+            body.write(chunk)
+        return body.getvalue()
 
 
 class _Arriving:

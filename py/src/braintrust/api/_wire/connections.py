@@ -36,18 +36,22 @@ current = _Current()
 
 
 class _DeadlineReader(io.RawIOBase):
-    def __init__(self, raw: Any, sock: socket.socket, exchange: Exchange) -> None:
-        self._raw = raw
+    """Stands in for the socket that a response is read from, and is the file that it makes."""
+
+    def __init__(self, sock: socket.socket, exchange: Exchange) -> None:
+        self._raw = sock.makefile("rb", buffering=0)
         self._sock = sock
         self._exchange = exchange
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(self)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         self._sock.settimeout(self._exchange.patience(self._exchange.idle_timeout))
-        count: int = self._raw.readinto(buffer)
-        return count
+        return self._raw.readinto(buffer) or 0
 
     def fileno(self) -> int:
         return self._sock.fileno()
@@ -92,9 +96,8 @@ class _Deadlines(_Base):
             super().send(view[start : start + _SEND_SIZE])
 
     def response_class(self, sock: socket.socket, *args: Any, **kwargs: Any) -> http.client.HTTPResponse:  # type: ignore[override]
-        response = http.client.HTTPResponse(sock, *args, **kwargs)
-        response.fp = io.BufferedReader(_DeadlineReader(response.fp.detach(), sock, self._exchange))
-        return response
+        reader: Any = _DeadlineReader(sock, self._exchange)
+        return http.client.HTTPResponse(reader, *args, **kwargs)
 
     def getresponse(self) -> Any:
         response = super().getresponse()

@@ -26,6 +26,19 @@ _SOCKET_OPTIONS = [
 inherited_pools: list[object] = []
 
 
+class _NoTimeout(urllib3.Timeout):
+    """Our connections keep the time themselves, so there is no state to copy twice for every request."""
+
+    def clone(self) -> urllib3.Timeout:
+        return self
+
+    def start_connect(self) -> float:
+        return 0.0
+
+
+_NO_TIMEOUT = _NoTimeout(None)
+
+
 class PooledWire:
     def __init__(self, config: ClientConfig) -> None:
         self._config = config
@@ -53,6 +66,7 @@ class PooledWire:
                 body,
                 exchange.headers,
                 retries=_NO_RETRIES,
+                timeout=_NO_TIMEOUT,
                 redirect=False,
                 assert_same_host=False,
                 preload_content=False,
@@ -83,7 +97,6 @@ class PooledWire:
         settings: dict[str, Any] = {
             "maxsize": self._config.pool_size or DEFAULT_POOL_SIZE,
             "socket_options": _SOCKET_OPTIONS,
-            "timeout": urllib3.Timeout(None),
         }
         if secure or (proxy or "").startswith("https:"):
             self._tls = self._tls or network.tls_context(self._config)
