@@ -36,10 +36,10 @@ def text_or_file(name: str) -> str | None:
     if value := text(name):
         return value
     path = _nearest_file()
-    return (read_env_file(path).get("BRAINTRUST_" + name) or "").strip() or None if path else None
+    return (_read_env_file(path).get("BRAINTRUST_" + name) or "").strip() or None if path else None
 
 
-def read_env_file(path: str) -> dict[str, str | None]:
+def _read_env_file(path: str) -> dict[str, str | None]:
     from dotenv import dotenv_values
 
     try:

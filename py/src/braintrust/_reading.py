@@ -10,6 +10,7 @@ from ._threads import in_background
 from .api.errors import BraintrustHTTPError, BraintrustResponseTooLargeError
 from .api.event_pages import Fetchable
 from .api.pagination import Pager, paginate_events
+from .api.policies import require_count
 from .tracing.attachments import REFERENCE_MARK, open_references
 
 Row = dict[str, Any]
@@ -107,8 +108,8 @@ def _is_about_size(error: BraintrustResponseTooLargeError | BraintrustHTTPError,
 
 
 def checked_batch_size(batch_size: int | None) -> int | None:
-    if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):
-        raise ValueError(f"batch_size must be a whole number from 1, got {batch_size!r}")
+    if batch_size is not None:
+        require_count("batch_size", batch_size)
     return batch_size
 
 

@@ -70,15 +70,11 @@ class SummarySuccess(Serializable):
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Self":
+        """Read `as_dict()`, or the service's summary of an experiment."""
         return cls(
             scores=_entries(ScoreSummary, "_longest_score_name", data.get("scores") or {}),
             metrics=_entries(MetricSummary, "_longest_metric_name", data.get("metrics") or {}),
         )
-
-    @classmethod
-    def from_response(cls, response: Mapping[str, Any]) -> "Self":
-        """Read the service's summary of an experiment."""
-        return cls.from_dict(response)
 
     def __str__(self) -> str:
         blocks = ("\n".join(map(str, entries.values())) for entries in (self.scores, self.metrics))

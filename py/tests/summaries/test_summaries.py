@@ -44,7 +44,7 @@ def summary_of(comparison, cases=None):
 
 
 def test_printed_form_shows_a_metric_change_in_its_own_unit():
-    assert str(summary_of(SummarySuccess.from_response(RESPONSE))) == BANNER + (
+    assert str(summary_of(SummarySuccess.from_dict(RESPONSE))) == BANNER + (
         "new compared to old:\n"
         "50.00% (-25.00%) 'acc'    score\t(1 improvements, 2 regressions)\n"
         "05.00% (-) 'length' score\t(0 improvements, 0 regressions)\n"
@@ -59,7 +59,7 @@ def test_printed_form_shows_a_metric_change_in_its_own_unit():
 
 
 def test_keys_come_in_the_official_order():
-    data = summary_of(SummarySuccess.from_response(RESPONSE)).as_dict()
+    data = summary_of(SummarySuccess.from_dict(RESPONSE)).as_dict()
     assert " ".join(data) == (
         "project_name project_id experiment_id experiment_name project_url experiment_url "
         "comparison_experiment_name comparison scores metrics"
@@ -72,7 +72,7 @@ def test_keys_come_in_the_official_order():
 
 @pytest.mark.parametrize("cases", [None, CaseCounts(10, 9, {"judge": 1})])
 @pytest.mark.parametrize(
-    "comparison", [SummarySuccess.from_response(RESPONSE), SummarySkipped("not asked"), SummaryFailed.from_error(ERROR)]
+    "comparison", [SummarySuccess.from_dict(RESPONSE), SummarySkipped("not asked"), SummaryFailed.from_error(ERROR)]
 )
 def test_round_trips(comparison, cases):
     summary = summary_of(comparison, cases)
@@ -84,13 +84,13 @@ def test_round_trips(comparison, cases):
 @given(st.dictionaries(st.text(), st.tuples(st.none() | st.floats(0, 1), st.none() | st.floats(-1, 1))))
 def test_any_scores_print_and_round_trip(scores):
     entries = {name: {"score": score, "diff": diff} for name, (score, diff) in scores.items()}
-    summary = summary_of(SummarySuccess.from_response({"scores": entries}))
+    summary = summary_of(SummarySuccess.from_dict({"scores": entries}))
     assert all(f"'{name}'" in str(summary) for name in scores)
     assert ExperimentSummary.from_dict(json.loads(summary.as_json())) == summary
 
 
 def test_older_shape_has_only_top_level_scores():
-    summary = summary_of(SummarySuccess.from_response(RESPONSE))
+    summary = summary_of(SummarySuccess.from_dict(RESPONSE))
     older = summary.as_dict()
     del older["comparison"]
     assert ExperimentSummary.from_dict_deep(older) == summary
@@ -110,7 +110,7 @@ def test_what_is_no_summary_is_not_read_as_an_empty_success(data, message):
 
 
 def test_unknown_fields_are_tolerated():
-    success = SummarySuccess.from_response({"scores": {"a": {"score": 1, "p95": 2}}, "metrics": None, "extra": 1})
+    success = SummarySuccess.from_dict({"scores": {"a": {"score": 1, "p95": 2}}, "metrics": None, "extra": 1})
     assert success.scores["a"].score == 1
     assert ExperimentSummary.from_dict({**summary_of(success).as_dict(), "extra": 1}) == summary_of(success)
     assert DataSummary.from_dict({"new_records": 1, "total_records": 2, "bytes": 3}) == DataSummary(1, 2)
@@ -127,13 +127,13 @@ def test_failure_says_unavailable_and_keeps_the_error():
 
 
 def test_crashes_are_printed():
-    printed = str(summary_of(SummarySuccess.from_response(RESPONSE), CaseCounts(10, 9, {"judge": 1})))
+    printed = str(summary_of(SummarySuccess.from_dict(RESPONSE), CaseCounts(10, 9, {"judge": 1})))
     assert "INCOMPLETE: 9 of 10 cases crashed\nINCOMPLETE: scorer 'judge' crashed on 1 of 10 cases" in printed
     assert "INCOMPLETE" not in str(summary_of(SummarySkipped("not asked"), CaseCounts(10)))
 
 
 def test_fields_can_be_read_by_key():
-    summary = summary_of(SummarySuccess.from_response(RESPONSE))
+    summary = summary_of(SummarySuccess.from_dict(RESPONSE))
     assert summary["scores"]["acc"]["score"] == 0.5
     with pytest.raises(KeyError):
         summary["nothing"]

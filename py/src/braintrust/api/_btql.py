@@ -1,4 +1,4 @@
-"""The little that paging has to know about a BTQL query, given as text (SQL or pipes) or as a tree."""
+"""The little BTQL that the client knows: paging a query in text (SQL or pipes) or as a tree, and building trees."""
 
 import re
 from collections.abc import Mapping
@@ -93,3 +93,8 @@ def select_all(source: str, object_id: str, clauses: Mapping[str, Any]) -> dict[
         "from": {**function, "args": [{"op": "literal", "value": object_id}]},
         **clauses,
     }
+
+
+def equals(column: str, value: object) -> dict[str, Any]:
+    """The tree for a filter on one column."""
+    return {"op": "eq", "left": {"op": "ident", "name": [column]}, "right": {"op": "literal", "value": value}}

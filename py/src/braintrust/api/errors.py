@@ -9,7 +9,8 @@ BraintrustAPIError
 │   ├── BraintrustCircuitOpenError          not sent: the operation has been failing
 │   └── BraintrustResponseTooLargeError
 ├── BraintrustJSONDecodeError               a success whose body is not what the API sends
-└── BraintrustOrganizationError             the key does not belong to the organization
+├── BraintrustOrganizationError             the key does not belong to the organization
+└── BraintrustPaginationError               the pages cannot be followed to their end (in `pagination`)
 """
 
 from collections.abc import Mapping

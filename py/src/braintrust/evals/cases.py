@@ -9,6 +9,7 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from .._serializable import Serializable
+from ..api.policies import require_count
 from .calls import resolved
 from .threads import Threads
 
@@ -43,11 +44,6 @@ class BaseExperiment:
     """Use an earlier experiment as the data, by default the baseline. Its outputs stand in for missing `expected`."""
 
     name: str | None = None
-
-
-def check_count(name: str, value: object) -> None:
-    if not isinstance(value, int) or value < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}")
 
 
 async def open_data(data: Any) -> Any:
@@ -91,5 +87,5 @@ def _as_case(item: Any, number: int) -> EvalCase:
     else:
         case = EvalCase(**{key: item[key] for key in _CASE_KEYS.intersection(item)})
     if case.trial_count is not None:
-        check_count(f"The trial_count of case {number}", case.trial_count)
+        require_count(f"The trial_count of case {number}", case.trial_count)
     return case

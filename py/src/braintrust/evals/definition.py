@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
-from .cases import EvalCase, Expected, Input, Output, check_count
+from ..api.policies import require_count
+from .cases import EvalCase, Expected, Input, Output
 
 if TYPE_CHECKING:
     import threading
@@ -83,9 +84,9 @@ class Evaluator(Generic[Input, Output, Expected]):
             raise ValueError("An eval needs `scores` or `classifiers`. Pass scores=[] to run without any.")
         self.scores = _as_list("scores", self.scores)
         self.classifiers = _as_list("classifiers", self.classifiers)
-        check_count("trial_count", self.trial_count)
+        require_count("trial_count", self.trial_count)
         if self.max_concurrency is not None:
-            check_count("max_concurrency", self.max_concurrency)
+            require_count("max_concurrency", self.max_concurrency)
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"timeout must be a positive number of seconds, got {self.timeout!r}")
 

@@ -45,7 +45,7 @@ def crashes(results: Sequence[EvalResult]) -> list[str]:
     return [f"{problem}: {describe(cause)}" for problem, cause in zip(counts.problems(), causes, strict=True)]
 
 
-def errors_of(results: Sequence[EvalResult]) -> Iterator[BaseException]:
+def _errors_of(results: Sequence[EvalResult]) -> Iterator[BaseException]:
     for result in results:
         if result.error is not None:
             yield result.error
@@ -55,7 +55,7 @@ def errors_of(results: Sequence[EvalResult]) -> Iterator[BaseException]:
 def print_tracebacks(results: Sequence[EvalResult], verbose: bool) -> None:
     """Print every traceback if `verbose`, else those of the first few distinct errors."""
     seen = set()
-    for error in errors_of(results):
+    for error in _errors_of(results):
         if verbose or describe(error) not in seen:
             seen.add(describe(error))
             traceback.print_exception(error)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._serializable import Serializable
 from .._state import get_state
+from ..api._btql import equals
 from ..tracing.recorder import Row, merged
 
 if TYPE_CHECKING:
@@ -107,9 +108,7 @@ class Trace(dict[str, Any]):
             return self._rows
 
     def _query(self) -> list[Row]:
-        column = {"op": "ident", "name": ["root_span_id"]}
-        root = {"op": "literal", "value": self["trace_ref"]["root_span_id"]}
-        return self._experiment.query_spans({"op": "eq", "left": column, "right": root})
+        return self._experiment.query_spans(equals("root_span_id", self["trace_ref"]["root_span_id"]))
 
 
 def _matches(span: SpanData, filters: Mapping[str, Any]) -> bool:

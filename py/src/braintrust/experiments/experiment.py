@@ -10,7 +10,7 @@ from braintrust._registered import Registered
 from braintrust.api._btql import select_all
 from braintrust.api.baselines import Baseline
 from braintrust.api.errors import BraintrustAPIError
-from braintrust.summaries import ExperimentSummary, SummaryFailed, SummarySkipped, SummarySuccess
+from braintrust.summaries import Comparison, ExperimentSummary, SummaryFailed, SummarySkipped, SummarySuccess
 from braintrust.tracing.container import SpanContainer
 from braintrust.tracing.sink import Sink
 
@@ -41,10 +41,7 @@ class _Readable:
 
     def _rows(self, batch_size: int | None, cursor: str | None, shape: Callable[[list[Row]], list[T]]) -> Rows[T]:
         account, size = self._account, checked_batch_size(batch_size)
-        return Rows(
-            lambda: fetch_pager(account, "experiment", self._id_for_reading(), size, cursor),
-            shape,
-        )
+        return Rows(lambda: fetch_pager(account, "experiment", self._id_for_reading(), size, cursor), shape)
 
 
 def _case(row: Row) -> Row:
@@ -135,7 +132,7 @@ class Experiment(SpanContainer, Registered, _Readable):
         """
         self.flush()
         name, project = self.name, self.project
-        comparison: SummarySuccess | SummarySkipped | SummaryFailed = SummarySkipped(reason="summarize_scores is off")
+        comparison: Comparison = SummarySkipped(reason="summarize_scores is off")
         baseline_name = None
         if summarize_scores:
             try:
@@ -166,7 +163,7 @@ class Experiment(SpanContainer, Registered, _Readable):
         try:
             # Scores are optional, so without this any JSON object would pass for a summary with none.
             _ = response["experiment_name"]
-            return SummarySuccess.from_response(response), response.get("comparison_experiment_name")
+            return SummarySuccess.from_dict(response), response.get("comparison_experiment_name")
         except (AttributeError, KeyError, TypeError) as error:
             raise BraintrustAPIError(f"The server's answer is not a summary: {response!r:.500}") from error
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._state import BraintrustState, get_state
 from .._threads import on_worker_thread
-from ..api._btql import select_all
+from ..api._btql import equals, select_all
 from ..api.policies import require_seconds
 from ..xact_ids import prettify_xact
 from .load_info import LoadedResource
@@ -92,8 +92,7 @@ def load_parameters(
 
 def get_prompt_versions(project_id: str, prompt_id: str, *, state: BraintrustState | None = None) -> list[str]:
     """The short ids of a prompt's versions, in the server's order."""
-    has_id = {"op": "eq", "left": {"op": "ident", "name": ["id"]}, "right": {"op": "literal", "value": prompt_id}}
-    query = select_all("project_prompts", project_id, {"filter": has_id})
+    query = select_all("project_prompts", project_id, {"filter": equals("id", prompt_id)})
     history = get_state(state).account().client.queries.iterate(query, audit_log=True)
     return [
         prettify_xact(entry["_xact_id"])

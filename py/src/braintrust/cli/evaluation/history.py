@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..._state import get_state
-from ...api import paginate
+from ...api import BraintrustOpenApiClient, paginate
 from ...evals.definition import Evaluator
 from ...experiments import Experiment
 from ...summaries import ScoreSummary, SummarySuccess
@@ -34,8 +34,7 @@ class History:
         evaluator.metadata = {**dict(evaluator.metadata or {}), **self._note(passed=False)}
 
     def record(self, experiment: Experiment, passed: bool) -> None:
-        api = get_state(self._evaluator.state).account().api
-        api.experiments.patch_experiment_id(experiment.id, body={"metadata": self._note(passed)})
+        self._api.experiments.patch_experiment_id(experiment.id, body={"metadata": self._note(passed)})
 
     def choose_baseline(self, experiment: Experiment) -> str | None:
         evaluator = self._evaluator
@@ -45,10 +44,13 @@ class History:
             chosen = self._last_passed(experiment)
         if chosen is None or chosen == experiment.id:
             return None
-        api = get_state(evaluator.state).account().api
-        summary = api.experiments.get_experiment_id_summarize(chosen, summarize_scores=True)
-        self.baseline_scores = SummarySuccess.from_response(summary).scores
+        summary = self._api.experiments.get_experiment_id_summarize(chosen, summarize_scores=True)
+        self.baseline_scores = SummarySuccess.from_dict(summary).scores
         return str(chosen)
+
+    @property
+    def _api(self) -> BraintrustOpenApiClient:
+        return get_state(self._evaluator.state).account().api
 
     def _note(self, passed: bool) -> dict[str, Any]:
         return {_NOTE: {"key": self.key, "passed": passed}}
@@ -68,7 +70,7 @@ class History:
 
     def _candidates(self, experiment: Experiment) -> Iterator[Mapping[str, Any]]:
         """The service's choice, which knows the project's settings and git history, and then the newest first."""
-        experiments = get_state(self._evaluator.state).account().api.experiments
+        experiments = self._api.experiments
         if (offered := experiment.fetch_base_experiment()) is not None:
             yield experiments.get_experiment_id(offered.id)
         yield from paginate(

@@ -147,6 +147,11 @@ _ROUTES: dict[tuple[str, str, int], list[Route]] = {}
 OPERATIONS = {"unknown"}
 
 
+def spelt_in_operation(name: str) -> str:
+    """`project_logs` is `ProjectLogs` in an operation id."""
+    return name.title().replace("_", "")
+
+
 def route(operation: str, line: str, *, origin: str = "api", keyless: bool = False) -> Callable[[Handler], Handler]:
     """Add a route such as "GET /v1/project/{}" to the table.
 

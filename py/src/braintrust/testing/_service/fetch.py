@@ -4,7 +4,7 @@ from functools import partial
 from itertools import groupby, islice
 
 from .._messages import Json, Response, encode, unsupported
-from .core import Call, optional, parse_count, parse_version, route
+from .core import Call, optional, parse_count, parse_version, route, spelt_in_operation
 from .rows import CONTAINER_TYPES, LATEST, cursor_after, open_container, scan
 
 PAGE_LIMIT = 1000
@@ -35,5 +35,5 @@ def _fetch(type: str, call: Call, id: str) -> Response:
 
 for _type in CONTAINER_TYPES:
     for _method in ("get", "post"):
-        _operation = f"{_method}{_type.title().replace('_', '')}IdFetch"
+        _operation = f"{_method}{spelt_in_operation(_type)}IdFetch"
         route(_operation, f"{_method.upper()} /v1/{_type}/{{}}/fetch")(partial(_fetch, _type))

@@ -3,7 +3,7 @@
 from functools import cache, partial
 
 from .._messages import Json, Refusal
-from .core import Call, items, optional, parse_object, parse_version, required, route
+from .core import Call, items, optional, parse_object, parse_version, required, route, spelt_in_operation
 from .files import read_overflow
 from .rows import CONTAINER_TYPES, Container, current_rows, open_container
 from .writes import Transaction
@@ -97,6 +97,6 @@ def _restore(call: Call, id: str) -> Json:
 
 
 for _type in CONTAINER_TYPES:
-    _name = _type.title().replace("_", "")
+    _name = spelt_in_operation(_type)
     route(f"post{_name}IdInsert", f"POST /v1/{_type}/{{}}/insert")(partial(_insert, _type))
     route(f"post{_name}IdFeedback", f"POST /v1/{_type}/{{}}/feedback")(partial(_feedback, _type))

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from .._messages import Json, Refusal, Response
-from .core import Call, items, missing, optional, parse_count, required, route
+from .core import Call, items, missing, optional, parse_count, required, route, spelt_in_operation
 from .kinds import FIELD_TYPES, KINDS, UNTYPED_FIELDS, Kind
 from .merge import deep_merge, union
 from .store import now
@@ -200,7 +200,7 @@ _ENVIRONMENT_OPERATIONS = {
 def add_routes(name: str, kind: Kind, handlers: dict[str, Callable[..., Any]]) -> None:
     for method in kind.methods.split():
         operation, line = _METHODS[method]
-        operation, path = operation.format(name=name.title().replace("_", "")), f"/v1/{name}"
+        operation, path = operation.format(name=spelt_in_operation(name)), f"/v1/{name}"
         if name == "environment":
             operation, path = _ENVIRONMENT_OPERATIONS[method], "/environment"
         route(operation, line.format(path=path))(partial(handlers[method], kind))
