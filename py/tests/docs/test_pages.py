@@ -56,7 +56,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*PAGES, REPO / "openapi" / "README.md"], ids=relative)
+@pytest.mark.parametrize("page", [*PAGES, REPO / "CHANGELOG.md", REPO / "openapi" / "README.md"], ids=relative)
 def test_the_links_resolve(page):
     broken = []
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", manual.prose(page))):
