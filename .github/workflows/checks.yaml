@@ -67,10 +67,26 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make fetch-openapi-spec check-api-client-codegen
 
+  outside:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [compat, test-packaging, "test-versions ARGS=--session=lowest"]
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.10"
+      - run: make ${{ matrix.target }}
+
   checks-passed:
     # A skipped job counts as a passed one, so this one has to run, and fail, after a failure.
     if: always()
-    needs: [lint, tests, drift]
+    needs: [lint, tests, drift, outside]
     runs-on: ubuntu-latest
     timeout-minutes: 5
     steps:

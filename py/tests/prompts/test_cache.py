@@ -401,3 +401,12 @@ def test_a_refresh_notices_a_deletion(shelf):
     expire_and_refresh()
     with pytest.raises(ValueError, match="not found"):
         text(cache_ttl=600)
+
+
+@pytest.mark.parametrize("fault", [Status(200, body="<html>Sign in</html>"), Status(522)])
+def test_a_gateway_s_own_answer_is_an_outage(braintrust_local, shelf, fault):
+    shelf.put("one")
+    assert text() == "one"
+    braintrust_local.fault("getPrompt", fault)
+    assert load_prompt("app", "greet").load_info.source == "memory_cache"
+    assert len(braintrust_local.requests("getPrompt")) == 2

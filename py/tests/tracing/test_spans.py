@@ -3,6 +3,8 @@ import logging
 import random
 import re
 import uuid
+from decimal import Decimal
+from fractions import Fraction
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -219,3 +221,8 @@ def test_messages_outside_spans_share_a_trace_and_the_handler_flushes_them(brain
     one, two = braintrust_local.rows(flush=False)
     assert one["root_span_id"] == two["root_span_id"]
     assert one["span_id"] != two["span_id"]
+
+
+def test_any_kind_of_number_is_a_score(braintrust_local, logger):
+    logger.log(scores={"decimal": Decimal("0.25"), "fraction": Fraction(1, 2)})
+    assert braintrust_local.rows()[0]["scores"] == {"decimal": 0.25, "fraction": 0.5}

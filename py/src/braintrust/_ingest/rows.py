@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from braintrust import _env
 from braintrust._files import write_private
-from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError
+from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, is_outage
 from braintrust.api.ingestion import ENVELOPE_BYTES, rows_body
 
 from .merging import Write
-from .workers import Task, is_outage, is_refusal
+from .workers import Task, is_refusal
 
 if TYPE_CHECKING:
     from braintrust._account import Account

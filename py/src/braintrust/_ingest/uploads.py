@@ -3,10 +3,10 @@
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, may_have_run
+from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, is_outage, may_have_run
 
 from .backlog import Backlog, Batch
-from .workers import Task, is_outage, is_refusal
+from .workers import Task, is_refusal
 
 if TYPE_CHECKING:
     from braintrust._account import Account

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from braintrust.api._retry import backoff, system_draw
-from braintrust.api.errors import BraintrustHTTPError, BraintrustJSONDecodeError
+from braintrust.api.errors import BraintrustHTTPError, is_outage
 from braintrust.api.options import delivery_options
 
 from .results import Warnings
@@ -47,12 +47,6 @@ def is_refusal(error: BaseException) -> bool:
     if not isinstance(error, BraintrustHTTPError) or error.transient:
         return False
     return 400 <= error.status_code < 500 and error.status_code not in _NOT_A_REFUSAL
-
-
-def is_outage(error: BaseException) -> bool:
-    if isinstance(error, BraintrustHTTPError) and error.status_code >= 500:
-        return error.status_code != 501
-    return getattr(error, "transient", False) or isinstance(error, BraintrustJSONDecodeError | TimeoutError)
 
 
 class _Group:

@@ -1,4 +1,4 @@
-"""One call from start to end. This is the only retry loop."""
+"""One call from start to end. This is the transport's only retry loop."""
 
 import math
 import time

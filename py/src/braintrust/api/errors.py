@@ -153,6 +153,13 @@ class BraintrustOrganizationError(BraintrustAPIError, ValueError):
     """Login found no usable organization for the key."""
 
 
+def is_outage(error: BaseException) -> bool:
+    """Whether `error` may pass with time. Gateways have 5xx statuses and pages of their own, which are not retried."""
+    if isinstance(error, BraintrustHTTPError) and error.status_code >= 500:
+        return error.status_code != 501
+    return getattr(error, "transient", False) or isinstance(error, BraintrustJSONDecodeError | TimeoutError)
+
+
 def may_have_run(error: BaseException) -> bool:
     """Whether the server may have done the work of the call that raised `error`."""
     if isinstance(error, BraintrustTransportError):

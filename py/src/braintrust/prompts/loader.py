@@ -8,7 +8,13 @@ from datetime import datetime, timezone
 
 from .._account import Account
 from .._fork import ForkSafeLock, reset_after_fork
-from ..api.errors import BraintrustAPIError, BraintrustHTTPError, BraintrustLoginError, BraintrustOrganizationError
+from ..api.errors import (
+    BraintrustAPIError,
+    BraintrustHTTPError,
+    BraintrustLoginError,
+    BraintrustOrganizationError,
+    is_outage,
+)
 from ..api.options import call_options
 from .cache import CACHES, Copy
 from .load_info import LoadedResource, Source
@@ -43,7 +49,7 @@ class Load:
                     return LoadedResource("api", value=self._ask())
             return LoadedResource("api", value=self._ask())
         except BraintrustAPIError as error:
-            if not (self._may_fall_back and _is_outage(error)):
+            if not (self._may_fall_back and is_outage(error)):
                 raise
             if found := self._fall_back(error):
                 return _from_copy(*found)
@@ -99,7 +105,7 @@ class Load:
         try:
             self._ask()
         except Exception as error:
-            if self._may_fall_back and isinstance(error, BraintrustAPIError) and _is_outage(error):
+            if self._may_fall_back and isinstance(error, BraintrustAPIError) and is_outage(error):
                 self._fall_back(error)
             else:
                 # The next load asks the server itself, and so raises where the caller can see it.
@@ -132,11 +138,6 @@ class _Refreshes:
 
 
 _refreshes = _Refreshes()
-
-
-def _is_outage(error: BraintrustAPIError) -> bool:
-    # Gateways have 5xx statuses of their own, which are not retried but are outages all the same.
-    return error.transient or (isinstance(error, BraintrustHTTPError) and error.status_code >= 500)
 
 
 def _cached_at(copy: Copy) -> datetime:

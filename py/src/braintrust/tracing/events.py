@@ -56,14 +56,14 @@ def _named(field: str, value: object) -> Mapping[str, Any]:
 
 
 def _number(value: Any) -> float | None:
-    """The value as a plain number, or None if it is no number. Booleans and NumPy's scalars count."""
+    """The value as a plain number, or None if it is no number. Booleans, decimals and NumPy's scalars count."""
     if type(value) is float or type(value) is int:
         return value
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
         value = value.item()
     if isinstance(value, numbers.Integral):
         return int(value)
-    return float(value) if isinstance(value, numbers.Real) else None
+    return float(value) if isinstance(value, numbers.Number) and hasattr(value, "__float__") else None
 
 
 def _scores(scores: object) -> dict[str, float | None]:
