@@ -267,3 +267,33 @@ def test_exit_says_so_when_a_logged_stream_has_not_ended(backend):
     finally:
         may_end.set()
     assert inputs(backend) == [1]
+
+
+@posix
+@pytest.mark.parametrize("module", ["encodings.idna", "braintrust.api._generated.projects"])
+def test_a_child_that_is_forked_while_a_sender_imports_a_module_can_send(backend, module):
+    program = """
+        import threading
+        from importlib.machinery import PathFinder
+
+        parent, importing = os.getpid(), threading.Event()
+
+        class SlowDisk:
+            def find_spec(self, name, path, target):
+                if name == sys.argv[1] and os.getpid() == parent:
+                    spec = PathFinder.find_spec(name, path)
+                    load = spec.loader.exec_module
+                    spec.loader.exec_module = lambda module: (importing.set(), time.sleep(0.3), load(module))
+                    return spec
+
+        sys.meta_path.insert(0, SlowDisk())
+        logger = braintrust.init_logger("p")
+        logger.log(input="parent")
+        assert importing.wait(30)
+        if os.fork() == 0:
+            logger.log(input="child")
+            os._exit(not logger.flush(timeout=10).ok)
+        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    run(program, module)
+    assert sorted(row["input"] for row in backend.rows()) == ["child", "parent"]

@@ -3,10 +3,13 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 _PREFIX = "braintrust-delivery-"
+_LONGEST_IMPORT = 2.0
 _starting: set[threading.Thread] = set()
 
 
@@ -61,5 +64,26 @@ def may_wait_for_delivery() -> bool:
     return not (_starting or is_delivery_thread())
 
 
+def _is_loading(thread: threading.Thread) -> bool:
+    frame = sys._current_frames().get(thread.ident or 0)
+    while frame is not None:
+        code = frame.f_code
+        if code.co_filename.startswith("<frozen importlib") or code is cached_property.__get__.__code__:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _finish_loading() -> None:
+    """An import holds a lock, as `cached_property` does before Python 3.12. A forked child would never get it."""
+    deadline = time.monotonic() + _LONGEST_IMPORT
+    # Not only the threads of delivery: they connect on others.
+    while time.monotonic() < deadline and any(
+        thread.name.startswith("braintrust-") and thread is not threading.current_thread() and _is_loading(thread)
+        for thread in threading.enumerate()
+    ):
+        time.sleep(0.001)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_starting.clear)
+    os.register_at_fork(before=_finish_loading, after_in_child=_starting.clear)
