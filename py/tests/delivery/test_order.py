@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 import braintrust
 from braintrust._ingest.merging import fold
 from braintrust.testing.faults import Delay, LoseResponse, Reset, Status
-from programs import outbox_files, run, start, until
+from programs import command, outbox_files, run, start, until
 from row_model import apply
 
 
@@ -87,3 +87,41 @@ def test_a_folded_write_does_what_its_writes_would_have_done(stored, sequence):
         expected = apply(expected, write)
     ((_, folded),) = fold(("row", json.dumps(write).encode()) for write in sequence)
     assert apply(stored, json.loads(folded)) == expected
+
+
+def test_a_rejected_write_is_sent_again_before_a_later_one_that_still_waits(backend):
+    def refuse_once_the_update_waits(request):
+        process.stdin.write("\n")
+        process.stdin.flush()
+        until(lambda: len(outbox_files()) == 2)
+        return Status(403)
+
+    backend.fault("logs3", refuse_once_the_update_waits, Delay(600))
+    program = """
+        logger = braintrust.init_logger("p")
+        logger.log(id="row", input="in")
+        input()
+        logger.update_span("row", output="out")
+        time.sleep(60)
+    """
+    process = start(program)
+    until(lambda: len(backend.requests("logs3")) == 2)
+    process.kill()
+    process.communicate()
+    command("outbox", "send", "--rejected")
+    assert [(row["input"], row.get("output")) for row in backend.rows()] == [("in", "out")]
+
+
+def test_what_was_left_goes_first_when_the_key_is_loaded_after_init(backend):
+    save_only = {"BRAINTRUST_DISABLE_ATEXIT_FLUSH": "1", "BRAINTRUST_SYNC_FLUSH": "1"}
+    run("braintrust.init_logger('p').log(id='row', input='old')", env=save_only)
+    program = """
+        key = os.environ.pop("BRAINTRUST_API_KEY")
+        logger = braintrust.init_logger("p")
+        os.environ["BRAINTRUST_API_KEY"] = key
+        logger.log(id="row", input="new")
+        logger.flush()
+    """
+    run(program)
+    assert braintrust.flush().ok
+    assert [row["input"] for row in backend.rows()] == ["new"]

@@ -101,7 +101,7 @@ class Backlog:
         """What ended processes left in the outbox. A file that cannot be read now holds back those after it."""
         batches = []
         error = None
-        if outbox := self.outbox():
+        if outbox := self._find_outbox():
             try:
                 with self._disk:
                     outbox.adopt()
@@ -193,7 +193,8 @@ class Backlog:
         if not writes:
             return
         with self._lock:
-            name = self._next_name()
+            # They keep their place, ahead of later writes that are still waiting.
+            name = f"{source.name.partition('-')[0]}-{self._next_name()}"
         rows = count_rows(writes)
         try:
             with self._disk:
@@ -229,6 +230,11 @@ class Backlog:
         with self._lock:
             self._tallies[key] = total((self._tallies.get(key, FlushResult()), result))
 
+    def _find_outbox(self) -> Outbox | None:
+        with contextlib.suppress(ValueError):
+            self._account.find_key()
+        return self.outbox()
+
     def _next_name(self) -> str:
         # Names sort in the order of writing, even if the clock is set back.
         self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
@@ -244,9 +250,7 @@ class Backlog:
         batch.writes = []
 
     def _write(self, batch: Batch, name: str, rows: int, writes: list[Write], reason: str | None = None) -> str:
-        with contextlib.suppress(ValueError):
-            self._account.find_key()
-        outbox = self.outbox()
+        outbox = self._find_outbox()
         if outbox is None:
             raise OSError("the outbox is off" if self._account.credential.api_key else "there is no API key")
         # Rejected rows that are on disk already only move, so they need no more room.
