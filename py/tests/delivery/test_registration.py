@@ -1,6 +1,8 @@
 """An experiment is created once, whatever happens to the request or the process."""
 
 import json
+import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -59,8 +61,33 @@ def test_a_person_can_have_it_created_again(backend):
     backend.fault("postExperiment", Status(503))
     braintrust.init("p", "e").log(input=1, scores={})
     assert braintrust.flush().rejected == 1
-    command("outbox", "send", "--rejected")
+    command("outbox", "send", json.loads(command("outbox", "list", "--jsonl").stdout)["id"])
     assert len(backend.rows(experiment="e")) == 1
+
+
+def test_sending_all_rejected_rows_does_not_repeat_a_creation_in_doubt(backend):
+    backend.fault("postExperiment", LoseResponse())
+    run("braintrust.init('p', 'e').log(input=1, scores={})")
+    assert "not created again" in command("outbox", "send", "--rejected", status=1).stderr
+    assert len(backend.requests("postExperiment")) == 1
+    assert json.loads(command("outbox", "list", "--jsonl").stdout)["rows"] == 1
+
+
+@pytest.mark.parametrize("days_later", [0, 2])
+def test_rows_of_a_refused_registration_join_the_experiment_that_a_later_one_made(backend, days_later):
+    backend.fault("postExperiment", Status(403))
+    program = """
+        experiment = braintrust.init("p", "e")
+        for n in range(2):
+            experiment.log(input=n, scores={})
+            braintrust.flush()
+    """
+    run(program)
+    for path in outbox_files("registrations/*"):
+        os.utime(path, (time.time() - days_later * 86400,) * 2)
+    run("braintrust.flush()")
+    command("outbox", "send", json.loads(command("outbox", "list", "--jsonl").stdout)["id"])
+    assert (len(backend.objects("experiment")), len(backend.rows(experiment="e"))) == (1, 2)
 
 
 def test_a_registration_that_was_turned_away_is_sent_again(backend, quick_retries):

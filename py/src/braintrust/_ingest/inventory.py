@@ -86,12 +86,15 @@ def delete(entry: Entry) -> None:
         remove_quietly(path + outbox.TARGET)
 
 
-def release(entry: Entry, experiment_id: str | None) -> None:
-    """Make rejected batches wait again. Those of an experiment with no id go to `experiment_id`, or to a new one."""
+def release(entry: Entry, is_named: bool, experiment_id: str | None) -> None:
+    """Make rejected batches wait again.
+
+    If a person named the entry, those of an experiment in doubt go to `experiment_id`, or to a new one.
+    """
     folder = os.path.join(entry.scope, outbox.PROCESS + "released")
     os.makedirs(folder, mode=0o700, exist_ok=True)
     destination = entry.destination
-    if destination.get("kind") == "experiment" and "id" not in destination:
+    if is_named and destination.get("kind") == "experiment" and "id" not in destination:
         outbox.overrule_registration(entry.scope, destination["token"], experiment_id)
     for path in entry.paths:
         shutil.move(path, folder)

@@ -50,7 +50,7 @@ class Ledger:
         with self._open() as file, locks.holding(file, _LONGEST_REGISTRATION) if file else contextlib.nullcontext():
             self._in_turn = file
             try:
-                yield _read(file) if file else self._state
+                yield read_state(file) if file else self._state
             finally:
                 self._in_turn = None
         with self._lock:
@@ -95,7 +95,7 @@ class Ledger:
         file.write(self._state.encode().ljust(_SIZE))
 
 
-def _read(file: IO[bytes]) -> str:
+def read_state(file: IO[bytes]) -> str:
     file.seek(0)
     return file.read(_SIZE).decode(errors="replace").strip("\0 ") or SENT
 

@@ -23,7 +23,7 @@ from braintrust._fork import ForkSafeLock
 
 from . import locks
 from .batch_file import FORMAT
-from .ledger import UNSENT
+from .ledger import SENT, UNSENT, read_state
 from .threads import start_thread
 from .values import encode
 
@@ -65,7 +65,12 @@ def ledger_path(credential: "Credential", token: str) -> str | None:
 
 def overrule_registration(scope: str, token: str, experiment_id: str | None) -> None:
     """Record a person's answer to a registration in doubt: it made this experiment, or it is to be sent again."""
-    write_private(os.path.join(scope, _REGISTRATIONS, token), (experiment_id or UNSENT).encode())
+    path = os.path.join(scope, _REGISTRATIONS, token)
+    if experiment_id is None:
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            if read_state(file) != SENT:
+                return  # There is no doubt. A later try may have made the experiment.
+    write_private(path, (experiment_id or UNSENT).encode())
 
 
 def entries(folder: str) -> list[str]:
@@ -220,7 +225,9 @@ class Outbox:
         self._measure_at = began + max(_MEASURE_EVERY, 20 * (time.monotonic() - began))
 
     def _forget_registrations(self) -> None:
-        """With no batch waiting, nothing can refer to them."""
+        """With no batch waiting or rejected, nothing can refer to them."""
+        if entries(os.path.join(self.scope, REJECTED)):
+            return
         for path in entries(os.path.join(self.scope, _REGISTRATIONS)):
             if os.path.getmtime(path) < time.time() - _LEDGER_LIFE:
                 remove_quietly(path)

@@ -98,7 +98,7 @@ def _send(args: argparse.Namespace, entries: "list[Entry]") -> int:
             for entry in current:
                 is_chosen = entry.state == "rejected" and (args.rejected or entry.id in args.ids)
                 if is_chosen and is_ours and is_wanted:
-                    inventory.release(entry, args.into if entry.id in args.ids else None)
+                    inventory.release(entry, entry.id in args.ids, args.into)
                 elif not is_ours and is_wanted and (is_chosen or entry.state == "waiting"):
                     foreign += entry.rows
         if is_ours and is_wanted:
