@@ -11,6 +11,7 @@ import pytest
 
 import braintrust
 from braintrust import BraintrustDeliveryError
+from braintrust._ingest.outbox import exclusively
 from braintrust.testing.faults import Delay, Status
 from programs import command, outbox_files, run, until
 
@@ -189,3 +190,13 @@ def test_clear_leaves_the_rows_of_a_running_process(backend):
     until(outbox_files)
     assert "Left 1" in command("outbox", "clear", "--all").stdout
     assert len(outbox_files()) == 1
+
+
+def test_a_flush_that_ends_during_the_takeover_of_old_files_is_not_ok(backend):
+    logger = braintrust.init_logger("p")
+    logger.log(input=10)
+    assert logger.flush().ok
+    run(LOG_TEN, env=SAVE_ONLY)
+    with exclusively(str(outbox_files()[0].parents[1])):
+        assert not braintrust.flush(timeout=0).ok
+    assert braintrust.flush().delivered == 11

@@ -176,8 +176,8 @@ class Writer:
             pending = sum(batch.rows for batch in batches)
             pending += sum(wanted(Batch(late)) for future, late in list(self._late.items()) if not future.done())
             error = self._workers.error if pending else None
-            if destination is None and self.backlog.recovery_error:
-                # Nothing tells how many rows the unread files hold.
+            if destination is None and (self.backlog.recovery_error or (wait.up_to == math.inf and not pending)):
+                # Nothing tells how many rows the files hold that could not be read, or not in time.
                 pending, error = pending + 1, error or self.backlog.recovery_error
             return replace(settled, pending=pending, error=error or settled.error)
 
@@ -187,7 +187,8 @@ class Writer:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._inbox.items or self.backlog.unfinished or self._late)
+        with self._lock:  # The keeper holds it while a write is on its way from the one to the other.
+            return bool(self._inbox.items or self.backlog.unfinished or self._late)
 
     def save(self) -> None:
         """Put all that is undelivered in the outbox now."""
