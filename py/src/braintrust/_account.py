@@ -81,10 +81,6 @@ class Account:
         return self._login.value is not None
 
     @property
-    def config(self) -> ClientConfig | None:
-        return self._config
-
-    @property
     def writer(self) -> "Writer":
         if self._writer is None:
             from ._ingest.writer import Writer
@@ -112,10 +108,13 @@ class Account:
     def project_url(self, project_name: str, *below: str) -> str:
         return web_url(self.app_public_url, self.org.name, "p", project_name, *below)
 
-    def forget_login(self, config: ClientConfig | None) -> None:
-        """Make the next call log in again, on a new client if `config` is new."""
+    def forget_login(self) -> None:
         self._login = Once("login")
-        if config is not None and config is not self._config:
+
+    def use_config(self, config: ClientConfig) -> None:
+        """If `config` is new, the next call logs in again on a new client."""
+        if config is not self._config:
+            self.forget_login()
             # The old client is not closed, because other threads may be in the middle of a call on it.
             self._config, self._client = config, None
 

@@ -31,12 +31,11 @@ def any_set(names: tuple[str, ...]) -> bool:
     return any(map(os.environ.get, names))
 
 
-def text_or_file(name: str) -> str | None:
-    """The variable's value, else its value in the nearest `.env.braintrust`."""
-    if value := text(name):
-        return value
-    path = _nearest_file()
-    return (_read_env_file(path).get("BRAINTRUST_" + name) or "").strip() or None if path else None
+def texts_or_file(*names: str) -> list[str | None]:
+    """Each variable's value, else its value in the nearest `.env.braintrust`."""
+    path = None if all(map(text, names)) else _nearest_file()
+    in_file = _read_env_file(path) if path else {}
+    return [text(name) or (in_file.get("BRAINTRUST_" + name) or "").strip() or None for name in names]
 
 
 def _read_env_file(path: str) -> dict[str, str | None]:

@@ -46,7 +46,7 @@ class BraintrustState:
         """
         if force_login:
             account = self._default = self.account(api_key=find_api_key(api_key), app_url=app_url, org_name=org_name)
-            account.forget_login(None)
+            account.forget_login()
             return account
         default = self._default
         is_implicit = api_key is None and app_url is None and org_name is None
@@ -84,8 +84,8 @@ class BraintrustState:
             raise ValueError(
                 "Already logged in with another key, URL or organization. Pass force_login=True to switch."
             )
-        if config is not None and config is not account.config:
-            account.forget_login(config)
+        if config is not None:
+            account.use_config(config)
         try:
             _ = account.org
         except ValueError:

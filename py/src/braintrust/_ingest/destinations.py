@@ -57,7 +57,7 @@ class Destination:
         self.account = account
         self.writer = account.writer
         self.kind = kind
-        self.known_id = project_id if kind == "project_logs" and id is None else id
+        self.known_id = id
         self.project_name = project_name
         self.project_id = project_id
         self.fields: dict[str, Any] = Snapshot().copy(fields or {})

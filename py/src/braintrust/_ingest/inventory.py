@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from braintrust._files import remove_quietly
+from braintrust._files import make_private_folder, remove_quietly
 
 from . import batch_file, outbox
 from .destinations import label
@@ -92,7 +92,7 @@ def release(entry: Entry, is_named: bool, experiment_id: str | None) -> None:
     If a person named the entry, those of an experiment in doubt go to `experiment_id`, or to a new one.
     """
     folder = os.path.join(entry.scope, outbox.PROCESS + "released")
-    os.makedirs(folder, mode=0o700, exist_ok=True)
+    make_private_folder(folder)
     destination = entry.destination
     if is_named and destination.get("kind") == "experiment" and "id" not in destination:
         outbox.overrule_registration(entry.scope, destination["token"], experiment_id)

@@ -100,6 +100,10 @@ def is_orphan(folder: str) -> bool:
         return locks.try_lock(file)
 
 
+def _has_batches(folder: str) -> bool:
+    return any(path.endswith(BATCH) for path in entries(folder))
+
+
 def _open_lock(folder: str) -> IO[bytes]:
     return open(os.path.join(folder, "lock"), "ab", buffering=0, opener=private_opener)
 
@@ -130,10 +134,7 @@ class Outbox:
 
     def save(self, name: str, parts: Iterable[bytes], *, rejected: bool = False) -> str:
         folder = self._own_folder()
-        if rejected:
-            folder = os.path.join(self.scope, REJECTED)
-            make_private_folder(folder)
-        path = os.path.join(folder, name + BATCH)
+        path = os.path.join(self._rejected_folder() if rejected else folder, name + BATCH)
         try:
             # Not through a temporary name: if the process dies here, the rows already written still count.
             with open(path, "wb", opener=private_opener) as file:
@@ -146,20 +147,18 @@ class Outbox:
     def remove(self, path: str, size: int) -> None:
         # A file that stayed would be sent again, over later writes. Windows removes none that another program has open.
         for _ in range(20):
-            with contextlib.suppress(OSError):
-                try:
-                    os.remove(path)
-                except PermissionError:
-                    time.sleep(0.05)
-                    continue
-            break
+            try:
+                os.remove(path)
+                break
+            except PermissionError:
+                time.sleep(0.05)
+            except OSError:
+                break
         remove_quietly(path + TARGET)
         self._used -= size
 
     def set_aside(self, path: str) -> None:
-        folder = os.path.join(self.scope, REJECTED)
-        make_private_folder(folder)
-        shutil.move(path, folder)
+        shutil.move(path, self._rejected_folder())
 
     def adopt(self) -> None:
         """Take over the batches of all processes that have ended.
@@ -169,7 +168,7 @@ class Outbox:
         if not os.path.isdir(self.scope):
             return  # Also when this user may not look there, and so can have left nothing.
         others = [folder for folder in process_folders(self.scope) if folder not in _own_folders]
-        if any(path.endswith(BATCH) for folder in others for path in entries(folder)):
+        if any(map(_has_batches, others)):
             self._take_orphans()
         elif self._folder is None:
             with contextlib.suppress(OSError):
@@ -187,11 +186,16 @@ class Outbox:
         try:
             with exclusively(self.scope):
                 self._lock_file.close()
-                if not any(path.endswith(BATCH) for path in entries(folder)):
+                if not _has_batches(folder):
                     shutil.rmtree(folder, ignore_errors=True)
         finally:
             self._lock_file.close()
             _own_folders.discard(folder)
+
+    def _rejected_folder(self) -> str:
+        folder = os.path.join(self.scope, REJECTED)
+        make_private_folder(folder)
+        return folder
 
     def _own_folder(self) -> str:
         # A cleaner of temporary files may have removed it.

@@ -34,7 +34,9 @@ class Upload(Task):
         writes = backlog.read(batch)
         if writes:
             try:
-                self._is_stored = self._is_stored or self._store(writes[0][1])
+                if not self._is_stored:
+                    self._store(writes[0][1])
+                    self._is_stored = True
                 self._set_status({"upload_status": "done"})
             except BraintrustAPIError as error:
                 if not (is_refusal(error) or isinstance(error, AttachmentStuckError)):
@@ -47,7 +49,7 @@ class Upload(Task):
                 backlog.count_delivered(batch.destination, 1)
         backlog.finish([batch])
 
-    def _store(self, data: bytes) -> bool:
+    def _store(self, data: bytes) -> None:
         target = self._batch.upload_target or self._reserve()
         if target is not None:
             try:
@@ -57,7 +59,6 @@ class Upload(Task):
                 was_answered = isinstance(error, BraintrustHTTPError)
                 if not ((was_answered or may_have_run(error)) and _has_object(self._metadata())):
                     raise
-        return True
 
     def _reserve(self) -> dict[str, Any] | None:
         """The upload URL, or None if the object is there already. A reservation that took effect is not repeated."""

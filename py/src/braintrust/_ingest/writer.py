@@ -75,14 +75,14 @@ class Writer:
         self._is_closed = False
 
     def add(self, destination: "Destination", row_id: str, data: bytes) -> None:
-        if self._inbox.size + self.backlog.bytes_in_memory <= self._spill_above or self._make_room(destination):
+        if self._make_room(destination):
             self._put((destination, row_id, data), len(data) + WRITE_OVERHEAD)
 
     def add_attachment(
         self, destination: "Destination | None", reference: dict[str, Any], read: Callable[[], bytes]
     ) -> Batch:
         """The batch's `error` tells if the attachment could not be read, kept or uploaded."""
-        if self._inbox.size + self.backlog.bytes_in_memory > self._spill_above and not self._make_room(destination):
+        if not self._make_room(destination):
             return Batch(destination, error=self._no_room())
         try:
             data = read()
@@ -219,24 +219,28 @@ class Writer:
                 else:
                     self._workers.work_once(left)
 
+    def _bytes_in_memory(self) -> int:
+        return self._inbox.size + self.backlog.bytes_in_memory
+
+    def _is_full(self) -> bool:
+        return self._bytes_in_memory() > self._memory_limit
+
     def _make_room(self, destination: "Destination | None") -> bool:
         """Overflow to disk. With no room there or in memory, project logs are dropped and other writes wait."""
-
-        def is_full() -> bool:
-            return self._inbox.size + self.backlog.bytes_in_memory > self._memory_limit
-
+        if self._bytes_in_memory() <= self._spill_above:
+            return True
         if not may_wait_for_delivery():
             return True  # A finalizer or a log handler is logging, and this thread may be needed to make the room.
         if self.backlog.can_save:
             self.save()
         # If the disk took it all, what fills memory now came from other threads meanwhile, and they wait in turn.
-        if self.backlog.can_save or not is_full():
+        if self.backlog.can_save or not self._is_full():
             return True
         may_wait = destination is not None and destination.kind in ("experiment", "dataset")
         if may_wait:
             with self.waiting() as wait:
-                self._wait_while(wait, is_full, _deadline(None), None)
-            if not is_full():
+                self._wait_while(wait, self._is_full, _deadline(None), None)
+            if not self._is_full():
                 return True
         self.backlog.drop(destination, 1, self._no_room())
         if may_wait:

@@ -2,11 +2,23 @@
 
 import json
 import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 # msgspec decodes pages several times faster, but importing it costs more than it saves on small bodies.
 _LARGE = 8 * 1024
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=lambda value: _plain(value)).encode
+
+
+def _plain(value: object) -> object:
+    """The request types promise to take any mapping or sequence."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
+        return list(value)
+    raise TypeError(f"A request body cannot hold a {type(value).__name__}: convert it to JSON values first")
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
 
 
 def encode_json(value: object) -> bytes:
@@ -26,14 +38,3 @@ def decode_json(body: bytes) -> Any:
         return json.loads(body)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
-
-
-def _plain(value: object) -> object:
-    """The request types promise to take any mapping or sequence."""
-    from collections.abc import Mapping, Sequence
-
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
-        return list(value)
-    raise TypeError(f"A request body cannot hold a {type(value).__name__}: convert it to JSON values first")

@@ -42,7 +42,7 @@ class LoginResult:
 def find_api_key(api_key: str | None) -> str | None:
     """The given key, else the environment's, trimmed. Errors never quote it."""
     if api_key is None:
-        api_key = _env.text_or_file("API_KEY")
+        (api_key,) = _env.texts_or_file("API_KEY")
         if api_key is None:
             return None
     if not isinstance(api_key, str) or not api_key.strip():

@@ -87,7 +87,7 @@ def invoke(
     )
     account = get_state().account(api_key=api_key, app_url=app_url, org_name=org_name)
     if force_login:
-        account.forget_login(None)
+        account.forget_login()
     service = account.client.invocation
     for value in (input, *(input.values() if isinstance(input, dict) else ())):
         if hasattr(type(value), "_send_spans"):

@@ -36,9 +36,9 @@ def span_origin(environment: Mapping[str, str] | None = None) -> dict[str, Any]:
 
 
 def _environment() -> dict[str, str]:
-    configured = {key: _env.text_or_file(f"ENVIRONMENT_{key.upper()}") for key in ("type", "name")}
-    if any(configured.values()):
-        return {key: value for key, value in configured.items() if value}
+    values = _env.texts_or_file("ENVIRONMENT_TYPE", "ENVIRONMENT_NAME")
+    if configured := {key: value for key, value in zip(("type", "name"), values, strict=True) if value}:
+        return configured
     return next(({"type": kind, "name": name} for variable, kind, name in _HOSTS if os.environ.get(variable)), {})
 
 
