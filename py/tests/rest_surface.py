@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from braintrust.api import BraintrustOpenApiClient, Transport
 from braintrust.api._generated.resources import Resources
-from braintrust.api._service import Operation
+from braintrust.api._http.service import Operation
 from reference import spec_path
 
 RESOURCES = [name for name in vars(Resources) if not name.startswith("_")]

@@ -3,8 +3,8 @@
 import time
 
 from braintrust.api import RequestTarget, RetryMode
-from braintrust.api._service import Operation, Service
-from braintrust.api.object_store import ObjectStore
+from braintrust.api._http.service import Operation, Service
+from braintrust.api._services.object_store import ObjectStore
 from scripted_server import reply
 
 KEY = "sk-transport-0123456789abcdef"

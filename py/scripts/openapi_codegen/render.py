@@ -12,7 +12,7 @@ from .shapes import NULL, SCALARS, referenced_name, union
 _RESOURCE_MODULE = """\
 from __future__ import annotations
 from typing import TYPE_CHECKING, cast
-from braintrust.api._service import Operation, Service
+from braintrust.api._http.service import Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from braintrust.api._service import Channel
+    from braintrust.api._http.service import Channel
 {imports}
 
 class Resources:

@@ -1,5 +1,5 @@
 """Names that programs written for the official SDK import from here."""
 
+from .api.errors import AugmentedHTTPError
 
-class AugmentedHTTPError(Exception):
-    """Base of every error that stands for an HTTP status."""
+__all__ = ["AugmentedHTTPError"]

@@ -1,1 +1,5 @@
-VERSION = "0.1.0"
+"""The version of this package."""
+
+from ._runtime.about import VERSION
+
+__all__ = ["VERSION"]

@@ -1,22 +1,5 @@
-"""Transaction ids, which are the versions of prompts and datasets, and the short form that the web app shows."""
+"""Transaction ids, and the short form that the web app shows."""
 
-_MODULUS = 1 << 64
-_MULTIPLIER = 205891132094649
-_INVERSE = pow(_MULTIPLIER, -1, _MODULUS)
-_PREFIX = 0x0DE1 << 48
-_PRETTY_LENGTH = 16
+from ._rows.xact_ids import load_pretty_xact, prettify_xact
 
-
-def prettify_xact(value: int | str) -> str:
-    """The 16 hex digits that stand for a transaction id."""
-    return f"{int(value) * _MULTIPLIER % _MODULUS:016x}"
-
-
-def load_pretty_xact(encoded_hex: str) -> str:
-    """The transaction id behind a short form. Text of any other length is returned as it is."""
-    if len(encoded_hex) != _PRETTY_LENGTH:
-        return encoded_hex
-    try:
-        return str(int(encoded_hex, 16) * _INVERSE % _MODULUS | _PREFIX)
-    except ValueError:
-        raise ValueError(f"{encoded_hex!r} is not a version: expected a transaction id or 16 hex digits") from None
+__all__ = ["load_pretty_xact", "prettify_xact"]

@@ -9,7 +9,7 @@ import pytest
 
 
 def test_the_plugin_loads_no_server_and_no_client():
-    assert not {"braintrust._state", "braintrust.testing._backend"} & set(sys.modules)
+    assert not {"braintrust._session.state", "braintrust._local.backend"} & set(sys.modules)
 
 
 @pytest.mark.parametrize("text", ["first", "second"])

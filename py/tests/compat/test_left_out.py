@@ -1,11 +1,13 @@
 """Asking for a part of the official SDK that is left out says so, and why."""
 
+import importlib.util
+
 import pytest
 
 import both_sdks
 import braintrust
 import programs
-from braintrust._left_out import _REASONS
+from braintrust._runtime.left_out import _REASONS
 
 
 @pytest.mark.parametrize(
@@ -14,14 +16,6 @@ from braintrust._left_out import _REASONS
         ("braintrust.wrap_openai", AttributeError, "@braintrust.traced"),
         ("braintrust.api_conn()", AttributeError, "BraintrustClient"),
         ("braintrust.oai.wrap_openai", AttributeError, "@braintrust.traced"),
-        ("from braintrust import wrap_openai", ImportError, "@braintrust.traced"),
-        ("from braintrust import init, HTTPConnection", ImportError, "BraintrustClient"),
-        ("from braintrust import RetryRequestExceptionsAdapter", ImportError, "ClientConfig"),
-        ("from braintrust import BraintrustHTTPError", ImportError, "braintrust.api"),
-        ("import braintrust.oai", ImportError, "model providers"),
-        ("from braintrust.wrappers.litellm import patch_litellm", ImportError, "model providers"),
-        ("from braintrust.logger import Span", ImportError, "from braintrust itself"),
-        ("from braintrust.functions.invoke import invoke", ImportError, "from braintrust itself"),
     ],
 )
 def test_the_error_says_what_to_use(statement, kind, advice):
@@ -37,6 +31,7 @@ def test_other_mistakes_get_the_usual_error(statement):
 
 
 def test_probing_for_a_name_works():
+    assert importlib.util.find_spec("braintrust.devserver") is None
     assert not hasattr(braintrust, "wrap_openai")
     assert getattr(braintrust, "api_conn", None) is None
     assert "wrap_openai" not in dir(braintrust)

@@ -220,4 +220,10 @@ print(*sorted(set(sys.modules) - before - {"atexit"}))
 braintrust.api.BraintrustClient, braintrust.util.AugmentedHTTPError, braintrust.framework.ReporterDef
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["braintrust", "braintrust._exit", "braintrust._lazy", "braintrust._left_out"]
+    assert done.stdout.split() == [
+        "braintrust",
+        "braintrust._runtime",
+        "braintrust._runtime.exit_hook",
+        "braintrust._runtime.lazy",
+        "braintrust._runtime.left_out",
+    ]

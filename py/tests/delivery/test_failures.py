@@ -101,7 +101,7 @@ def test_the_writer_keeps_retrying_through_an_injected_adapter(backend, quick_re
 
 
 def test_flush_gives_up_without_progress_and_the_rows_still_arrive_later(backend, quick_retries, monkeypatch):
-    monkeypatch.setattr("braintrust._ingest.writer.PATIENCE", 0.5)
+    monkeypatch.setattr("braintrust._delivery.writer.PATIENCE", 0.5)
     experiment = braintrust.init("p", "e")
     assert experiment.id
     backend.fault("logs3", Status(503), times=None)

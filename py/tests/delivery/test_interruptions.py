@@ -173,7 +173,7 @@ def test_a_synchronous_log_handler_does_not_wait_for_the_login_that_it_interrupt
 
 
 def test_rows_still_reach_the_disk_after_saving_fails_unexpectedly(backend, monkeypatch):
-    from braintrust._ingest import batch_file
+    from braintrust._delivery import batch_file
 
     real, failures = batch_file.parts, [MemoryError()]
 

@@ -133,7 +133,7 @@ def test_rows_on_disk_are_kept_when_they_are_rejected_into_a_full_outbox(backend
 
 
 def test_a_left_file_that_cannot_be_read_now_is_not_overtaken_or_passed_over(backend, monkeypatch):
-    from braintrust._ingest import batch_file
+    from braintrust._delivery import batch_file
 
     run("braintrust.init_logger('p').log(id='a', input=1)", env=SAVE_ONLY)
     run("braintrust.init_logger('p').update_span('a', output=2)", env=SAVE_ONLY)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import braintrust
-from braintrust._ingest.merging import fold
+from braintrust._rows.merging import fold
 from braintrust.testing.faults import Delay, LoseResponse, Reset, Status
 from programs import command, outbox_files, run, start, until
 from row_model import apply

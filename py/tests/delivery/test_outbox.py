@@ -11,7 +11,7 @@ import pytest
 
 import braintrust
 from braintrust import BraintrustDeliveryError
-from braintrust._ingest.outbox import exclusively
+from braintrust._delivery.outbox import exclusively
 from braintrust.testing.faults import Delay, Status
 from programs import command, outbox_files, run, until
 
@@ -106,7 +106,7 @@ def test_without_an_outbox_experiments_wait_for_room(backend, no_outbox):
 
 
 def test_without_room_anywhere_experiments_raise_and_never_pass_later(backend, no_outbox, monkeypatch):
-    monkeypatch.setattr("braintrust._ingest.writer.PATIENCE", 0.3)
+    monkeypatch.setattr("braintrust._delivery.writer.PATIENCE", 0.3)
     backend.fault("logs3", Delay(600), times=None)
     experiment = braintrust.init("p", "e")
     with pytest.raises(BraintrustDeliveryError, match="memory is full"):

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import braintrust
-from braintrust._ingest.values import Snapshot, encode
+from braintrust._rows.values import Snapshot, encode
 
 
 @dataclasses.dataclass
@@ -106,7 +106,7 @@ def test_values_are_copied_when_they_are_logged(backend):
 
 
 def test_a_value_that_is_exponentially_large_is_cut_off(monkeypatch):
-    monkeypatch.setattr("braintrust._ingest.values.MAX_CONTAINERS", 1000)
+    monkeypatch.setattr("braintrust._rows.values.MAX_CONTAINERS", 1000)
     value = []
     for _ in range(80):
         value = [value, value]

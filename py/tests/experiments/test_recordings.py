@@ -4,7 +4,7 @@ import pytest
 import vcr
 
 import braintrust
-from braintrust._state import isolated
+from braintrust._session.state import isolated
 from braintrust.api import BraintrustClient
 from reference import recordings
 

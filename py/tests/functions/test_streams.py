@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 import braintrust
 from braintrust import BraintrustInvokeError, BraintrustStream, BraintrustTextChunk
 from braintrust.api import BraintrustTransportError
-from braintrust.api._sse import parse_events
+from braintrust.api._services.sse import parse_events
 from braintrust.testing.faults import CutBody, Drip, Status
 
 DONE = b"event: done\ndata: \n\n"

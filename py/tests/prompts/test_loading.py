@@ -9,7 +9,8 @@ from hypothesis import given, strategies as st
 
 import braintrust
 import reference
-from braintrust import _state, load_prompt
+from braintrust import load_prompt
+from braintrust._session import state
 from braintrust.api import BraintrustHTTPError
 from braintrust.testing.faults import Status
 from braintrust.xact_ids import load_pretty_xact, prettify_xact
@@ -129,7 +130,7 @@ def replay(monkeypatch, tmp_path):
     path.write_text(yaml.safe_dump({"version": 1, "interactions": interactions}), "utf-8")
     monkeypatch.setenv("BRAINTRUST_API_KEY", "replayed-key")
     monkeypatch.delenv("BRAINTRUST_APP_URL")
-    with vcr.use_cassette(str(path), record_mode="none") as cassette, _state.isolated():
+    with vcr.use_cassette(str(path), record_mode="none") as cassette, state.isolated():
         yield cassette
 
 

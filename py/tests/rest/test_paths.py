@@ -6,15 +6,16 @@ import pkgutil
 import re
 from pathlib import Path
 
-import braintrust.api
-from braintrust.api._service import Operation
+import braintrust
+from braintrust.api import _services
+from braintrust.api._http.service import Operation
 from rest_surface import OPERATIONS
 
 PACKAGE = Path(braintrust.__file__).parent
 
 
 def handwritten_operations():
-    modules = (each.name for each in pkgutil.iter_modules(braintrust.api.__path__) if not each.ispkg)
+    modules = ["auth", *(each.name for each in pkgutil.iter_modules(_services.__path__, "_services."))]
     values = (value for name in modules for value in vars(importlib.import_module(f"braintrust.api.{name}")).values())
     return [value for value in values if isinstance(value, Operation)]
 
@@ -34,4 +35,4 @@ def test_only_the_client_and_the_local_backend_spell_paths():
 
     files = [file for file in PACKAGE.rglob("*.py") if "_generated" not in file.parts]
     spelling = [file.relative_to(PACKAGE) for file in files if any(map(path.search, strings_in_code(file)))]
-    assert {file.parts[0] for file in spelling} == {"api", "testing"}
+    assert {file.parts[0] for file in spelling} == {"api", "_local"}

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from braintrust.api import BraintrustTransportError, RetryPolicy, call_options
-from braintrust.api._wire import connections
+from braintrust.api._http.wire import connections
 from scripted_server import chunked, reply
 from transport_calls import invoke, read, unsafe_write
 

@@ -5,7 +5,7 @@ import math
 from hypothesis import given, settings, strategies as st
 
 from braintrust.api import CircuitBreaker, RetryBudget, RetryMode, RetryPolicy
-from braintrust.api._retry import Failure, Stop, backoff, decide, parse_retry_after
+from braintrust.api._http.retry import Failure, Stop, backoff, decide, parse_retry_after
 from braintrust.api.breaker import Ticket
 
 draws = st.floats(0, 1, exclude_max=True)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from braintrust import _env
+from braintrust._runtime import env
 
-from ._routing import RequestTarget
-from ._service import Channel, Operation, Service
+from ._http.routing import RequestTarget
+from ._http.service import Channel, Operation, Service
 from .errors import BraintrustHTTPError, BraintrustLoginError, BraintrustOrganizationError
 from .policies import RetryMode
 
@@ -42,7 +42,7 @@ class LoginResult:
 def find_api_key(api_key: str | None) -> str | None:
     """The given key, else the environment's, trimmed. Errors never quote it."""
     if api_key is None:
-        (api_key,) = _env.texts_or_file("API_KEY")
+        (api_key,) = env.texts_or_file("API_KEY")
         if api_key is None:
             return None
     if not isinstance(api_key, str) or not api_key.strip():
@@ -76,7 +76,7 @@ class AuthAPI(Service):
         entries = body.get("org_info") if isinstance(body, dict) else None
         if not isinstance(entries, list) or not all(isinstance(e, dict) and {"id", "name"} <= set(e) for e in entries):
             raise response.unexpected("a list of organizations")
-        organization = _choose(entries, org_name or _env.text("ORG_NAME"))
+        organization = _choose(entries, org_name or env.text("ORG_NAME"))
         api_url = api_url or self._api_url or organization.api_url
         proxy_url = proxy_url or self._proxy_url or organization.proxy_url
         if not api_url:

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from braintrust._fork import reset_after_fork
+from braintrust._runtime.process import reset_after_fork
 
 from .policies import require_count, require_seconds
 

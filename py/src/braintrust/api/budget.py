@@ -1,6 +1,6 @@
 """The retry budget, which keeps retries from multiplying the load on a failing server."""
 
-from braintrust._fork import ForkSafeLock
+from braintrust._runtime.process import ForkSafeLock
 
 from .policies import require_count, require_seconds
 

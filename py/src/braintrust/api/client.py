@@ -3,12 +3,12 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from braintrust import _env
+from braintrust._runtime import env
 
 from ._generated.resources import Resources
-from ._routing import EndpointRouter
-from ._service import Channel
-from ._transport import Transport
+from ._http.routing import EndpointRouter
+from ._http.service import Channel
+from ._http.transport import Transport
 from .auth import NO_KEY, AuthAPI, find_api_key
 from .config import ClientConfig
 
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     import requests
     from requests.adapters import BaseAdapter
 
-    from .attachments import AttachmentsAPI
-    from .baselines import BaselinesAPI
-    from .environment_objects import EnvironmentObjectsAPI
-    from .event_pages import EventPagesAPI
-    from .ingestion import IngestionAPI
-    from .invocation import InvocationAPI
-    from .publishing import PublishingAPI
-    from .queries import QueriesAPI
+    from ._services.attachments import AttachmentsAPI
+    from ._services.baselines import BaselinesAPI
+    from ._services.environment_objects import EnvironmentObjectsAPI
+    from ._services.event_pages import EventPagesAPI
+    from ._services.ingestion import IngestionAPI
+    from ._services.invocation import InvocationAPI
+    from ._services.publishing import PublishingAPI
+    from ._services.queries import QueriesAPI
 
 C = TypeVar("C", bound="_Client")
 
@@ -68,7 +68,7 @@ class _Client:
 
     @cached_property
     def queries(self) -> "QueriesAPI":
-        from .queries import QueriesAPI
+        from ._services.queries import QueriesAPI
 
         return QueriesAPI(self._channel)
 
@@ -86,9 +86,9 @@ class _Client:
 
 def _router(app_url: str | None, api_url: str | None, proxy_url: str | None) -> EndpointRouter:
     return EndpointRouter(
-        app_url or _env.text("APP_URL") or _env.DEFAULT_APP_URL,
-        api_url or _env.text("API_URL"),
-        proxy_url or _env.text("PROXY_URL"),
+        app_url or env.text("APP_URL") or env.DEFAULT_APP_URL,
+        api_url or env.text("API_URL"),
+        proxy_url or env.text("PROXY_URL"),
     )
 
 
@@ -147,42 +147,42 @@ class BraintrustClient(_Client):
 
     @cached_property
     def attachments(self) -> "AttachmentsAPI":
-        from .attachments import AttachmentsAPI
+        from ._services.attachments import AttachmentsAPI
 
         return AttachmentsAPI(self._channel)
 
     @cached_property
     def baselines(self) -> "BaselinesAPI":
-        from .baselines import BaselinesAPI
+        from ._services.baselines import BaselinesAPI
 
         return BaselinesAPI(self._channel)
 
     @cached_property
     def environment_objects(self) -> "EnvironmentObjectsAPI":
-        from .environment_objects import EnvironmentObjectsAPI
+        from ._services.environment_objects import EnvironmentObjectsAPI
 
         return EnvironmentObjectsAPI(self._channel)
 
     @cached_property
     def event_pages(self) -> "EventPagesAPI":
-        from .event_pages import EventPagesAPI
+        from ._services.event_pages import EventPagesAPI
 
         return EventPagesAPI(self._channel)
 
     @cached_property
     def ingestion(self) -> "IngestionAPI":
-        from .ingestion import IngestionAPI
+        from ._services.ingestion import IngestionAPI
 
         return IngestionAPI(self._channel)
 
     @cached_property
     def invocation(self) -> "InvocationAPI":
-        from .invocation import InvocationAPI
+        from ._services.invocation import InvocationAPI
 
         return InvocationAPI(self._channel)
 
     @cached_property
     def publishing(self) -> "PublishingAPI":
-        from .publishing import PublishingAPI
+        from ._services.publishing import PublishingAPI
 
         return PublishingAPI(self._channel)

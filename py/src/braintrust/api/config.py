@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from ._headers import checked_headers
+from ._http.headers import checked_headers
 from .breaker import CircuitBreaker
 from .budget import RetryBudget
 from .policies import RetryPolicy, require_count, require_seconds

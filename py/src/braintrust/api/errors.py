@@ -16,11 +16,13 @@ BraintrustAPIError
 from collections.abc import Mapping
 from typing import Any
 
-from braintrust.util import AugmentedHTTPError
-
 REQUEST_ID_HEADERS = ("x-bt-internal-trace-id", "x-vercel-id", "x-request-id", "request-id")
 KEPT_HEADERS = ("content-type", "retry-after", *REQUEST_ID_HEADERS)
 _BODY_SHOWN = 1000
+
+
+class AugmentedHTTPError(Exception):
+    """Base of every error that stands for an HTTP status."""
 
 
 class BraintrustAPIError(Exception):

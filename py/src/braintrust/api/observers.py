@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ._headers import checked_headers
+from ._http.headers import checked_headers
 from .breaker import BreakerState
 
 Outcome = Literal["success", "http_error", "transport_error", "circuit_open", "interrupted"]

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from ._headers import checked_headers
+from ._http.headers import checked_headers
 from .policies import require_seconds
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Set
 from dataclasses import dataclass, replace
 
-from braintrust import _env
+from braintrust._runtime import env
 
 DEFAULT_RETRYABLE_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 
@@ -54,7 +54,7 @@ class RetryPolicy:
             policy = cls(max_attempts=1, timeout=60.0)
         else:
             policy = cls(max_elapsed_time=180.0, timeout=60.0) if slow else cls()
-        timeout = _env.number("HTTP_TIMEOUT", 0)
+        timeout = env.number("HTTP_TIMEOUT", 0)
         return policy.with_timeout(timeout) if timeout else policy
 
     def with_timeout(self, timeout: float) -> "RetryPolicy":

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from braintrust.version import VERSION
+from braintrust._runtime.about import VERSION
 
 from .breaker import BreakerState
 from .observers import Call, Observer, Result

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..version import VERSION
+from braintrust._runtime.about import VERSION
 
 _COMMANDS = {
     "eval": "run evals, and fail when they do",
@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
     except Exception as error:
-        from ..api.errors import BraintrustAPIError
+        from braintrust.api.errors import BraintrustAPIError
 
         if args.verbose or not isinstance(error, CommandError | BraintrustAPIError | ValueError | OSError):
             raise

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from . import CommandError
 
 if TYPE_CHECKING:
-    from .._account import Account
+    from braintrust._session.account import Account
 
 
 def add_login_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_login_arguments(parser: argparse.ArgumentParser) -> None:
 
 def use_login_arguments(args: argparse.Namespace) -> "Account":
     """Make the flags' account the default. Call it before importing user code. It makes no request."""
-    from .._state import get_state
+    from braintrust._session.state import get_state
 
     return get_state().account(api_key=args.api_key, app_url=args.app_url, org_name=args.org_name, make_default=True)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from . import CommandError
 
 if TYPE_CHECKING:
-    from ..testing import LocalBraintrust
+    from braintrust._local.backend import LocalBraintrust
 
 _DEFAULT_PORT = 8321
 
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 def _serving(port: int, db: str | None, api_key: str | None) -> Iterator["LocalBraintrust"]:
     import sqlite3
 
-    from ..testing import LocalBraintrust
+    from braintrust._local.backend import LocalBraintrust
 
     try:
         backend = LocalBraintrust(port=port, db=db, api_key=api_key, record_requests=False).start()
@@ -70,8 +70,8 @@ def _serving(port: int, db: str | None, api_key: str | None) -> Iterator["LocalB
 @contextmanager
 def local_login(db: str | None) -> Iterator[None]:
     """Point this process, and those that it starts, at a backend of its own."""
-    from .._state import isolated, login
-    from ..api.auth import find_api_key
+    from braintrust._session.state import isolated, login
+    from braintrust.api.auth import find_api_key
 
     # A key that is set stays as it is, because scorers may use it for the AI proxy.
     with _serving(0, db, find_api_key(None)) as backend, isolated():

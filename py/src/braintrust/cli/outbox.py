@@ -9,7 +9,7 @@ from . import CommandError
 from .common import add_login_arguments
 
 if TYPE_CHECKING:
-    from .._ingest.inventory import Entry
+    from braintrust._delivery.inventory import Entry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._ingest import inventory, outbox
+    from braintrust._delivery import inventory, outbox
 
     if outbox.root_folder() is None:
         raise CommandError("The outbox is off, because BRAINTRUST_OUTBOX_DIR is 'off'.")
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list(args: argparse.Namespace, entries: "list[Entry]") -> int:
-    from .._ingest import inventory
+    from braintrust._delivery import inventory
 
     if not entries and not args.jsonl:
         print("The outbox is empty.")
@@ -73,11 +73,11 @@ def _list(args: argparse.Namespace, entries: "list[Entry]") -> int:
 
 
 def _send(args: argparse.Namespace, entries: "list[Entry]") -> int:
-    from .._account import Credential
-    from .._ingest import inventory
-    from .._ingest.writer import flush_all
-    from .._state import account_for
-    from ..api.auth import NO_KEY, find_api_key
+    from braintrust._delivery import inventory
+    from braintrust._delivery.writer import flush_all
+    from braintrust._session.account import Credential
+    from braintrust._session.state import account_for
+    from braintrust.api.auth import NO_KEY, find_api_key
 
     if args.into and len(args.ids) != 1:
         raise CommandError("--into needs exactly one ID, from `braintrust outbox list`.")
@@ -117,7 +117,7 @@ def _send(args: argparse.Namespace, entries: "list[Entry]") -> int:
 
 
 def _clear(args: argparse.Namespace, entries: "list[Entry]") -> int:
-    from .._ingest import inventory
+    from braintrust._delivery import inventory
 
     if not (args.ids or args.rejected or args.all):
         raise CommandError("Say what to delete: IDs from `braintrust outbox list`, --rejected or --all.")

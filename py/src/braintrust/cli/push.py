@@ -10,7 +10,7 @@ from . import CommandError
 from .common import add_login_arguments, import_file, use_login_arguments
 
 if TYPE_CHECKING:
-    from ..evals.definition import Evaluator
+    from braintrust.evals.definition import Evaluator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evals import registry
-    from ..functions import bundle
-    from ..functions.definitions import CodeFunction, check_unique, project_ids_of
-    from ..functions.projects import Project, collecting
-    from ..functions.sandboxes import bundle_data
-    from ..functions.sources import find_sources
+    from braintrust.evals import registry
+    from braintrust.functions import bundle
+    from braintrust.functions.definitions import CodeFunction, check_unique, project_ids_of
+    from braintrust.functions.projects import Project, collecting
+    from braintrust.functions.sandboxes import bundle_data
+    from braintrust.functions.sources import find_sources
 
     if args.requirements and not args.requirements.is_file():
         raise CommandError(f"{args.requirements} is not a file.")
@@ -76,8 +76,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _eval_fields(evaluator: "Evaluator[Any, Any, Any]", group: str) -> dict[str, Any]:
-    from ..functions.definitions import slugify
-    from ..functions.sandboxes import GROUP_KEY
+    from braintrust.functions.definitions import slugify
+    from braintrust.functions.sandboxes import GROUP_KEY
 
     name = evaluator.eval_name
     return {
@@ -90,8 +90,8 @@ def _eval_fields(evaluator: "Evaluator[Any, Any, Any]", group: str) -> dict[str,
 
 
 def _eval_location(evaluator: "Evaluator[Any, Any, Any]") -> dict[str, Any]:
-    from ..evals.scorers import scorer_name
-    from ..prompts.declared import describe_parameters
+    from braintrust.evals.scorers import scorer_name
+    from braintrust.prompts.declared import describe_parameters
 
     definition: dict[str, Any] = {
         key: [{"name": scorer_name(each, index, kind)} for index, each in enumerate(graders or ())]

@@ -8,8 +8,9 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from .._serializable import Serializable
-from ..api.policies import require_count
+from braintrust._rows.serializable import Serializable
+from braintrust.api.policies import require_count
+
 from .calls import resolved
 from .threads import Threads
 

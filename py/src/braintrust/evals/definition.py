@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
-from ..api.policies import require_count
+from braintrust.api.policies import require_count
+
 from .cases import EvalCase, Expected, Input, Output
 
 if TYPE_CHECKING:
     import threading
 
-    from .._state import BraintrustState
-    from ..summaries import ExperimentSummary
-    from ..tracing.span import Span
+    from braintrust._session.state import BraintrustState
+    from braintrust.experiments.summaries import ExperimentSummary
+    from braintrust.tracing.span import Span
+
     from .reporters import ReporterDef
 
 

@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
-from ..summaries import SummarySkipped
+from braintrust.experiments.summaries import SummarySkipped
+
 from . import registry
 from .calls import call_named
 from .definition import Evaluator

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from .cases import Expected
 
 if TYPE_CHECKING:
-    from ..tracing.span import Span
+    from braintrust.tracing.span import Span
 
 
 @dataclass

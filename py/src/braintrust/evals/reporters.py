@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..summaries import ExperimentSummary
+from braintrust.experiments.summaries import ExperimentSummary
+
 from . import registry
 from .results import EvalResult, count_cases
 

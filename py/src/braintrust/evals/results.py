@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
-from .._serializable import Serializable
-from ..summaries import CaseCounts, ExperimentSummary, SummarySuccess
+from braintrust._rows.serializable import Serializable
+from braintrust.experiments.summaries import CaseCounts, ExperimentSummary, SummarySuccess
+
 from .cases import Expected, Input, Output
 from .scorers import mean_by_name
 

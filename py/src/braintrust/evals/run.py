@@ -10,9 +10,10 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from ..datasets import Dataset
-from ..experiments import ReadonlyExperiment
-from ..tracing.span import Span, current
+from braintrust.datasets.dataset import Dataset
+from braintrust.experiments import ReadonlyExperiment
+from braintrust.tracing.span import Span, current
+
 from .calls import is_async, resolved, task_caller
 from .cases import BaseExperiment, EvalCase, open_data, read_cases, rows_from_thread
 from .definition import Evaluator
@@ -204,7 +205,7 @@ class Run:
     async def _begin(self, expected_total: int | None) -> Plan:
         evaluator, parameters = self.evaluator, None
         if evaluator.parameters is not None:
-            from ..prompts.declared import resolve_parameters
+            from braintrust.prompts.declared import resolve_parameters
 
             parameters = resolve_parameters(evaluator.parameters)
         summary = await self._requests.call(self.target.open, self._dataset)

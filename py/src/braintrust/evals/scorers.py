@@ -6,8 +6,8 @@ from functools import partial
 from math import fsum
 from typing import Any
 
-from ..score import Classification, checked_score
 from .calls import NamedCall, is_async
+from .score import Classification, checked_score
 
 _ARGUMENTS = ("input", "expected", "metadata", "output", "trace", "id", "tags")
 

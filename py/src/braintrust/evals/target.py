@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..datasets import Dataset
-from ..experiments import Experiment, ReadonlyExperiment, init
-from ..summaries import Comparison, ExperimentSummary, SummarySkipped
-from ..tracing.context import start_span
-from ..tracing.recorder import Recorder
-from ..tracing.span import NOOP_SPAN, Span
+from braintrust.datasets.dataset import Dataset
+from braintrust.experiments import Experiment, ReadonlyExperiment, init
+from braintrust.experiments.summaries import Comparison, ExperimentSummary, SummarySkipped
+from braintrust.tracing.context import start_span
+from braintrust.tracing.recorder import Recorder
+from braintrust.tracing.span import NOOP_SPAN, Span
+
 from .definition import Evaluator
 from .results import EvalResult, local_comparison
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from braintrust._runtime.threads import start_thread
+
 _T = TypeVar("_T")
 _Job = tuple["asyncio.Future[Any]", contextvars.Context, Callable[..., Any], tuple[Any, ...]]
 _BLOCKED_SECONDS = 0.5
@@ -39,7 +41,8 @@ class Threads:
         future = self._loop.create_future()
         self._unfinished += 1
         if self._started < min(self._size, self._unfinished):
-            threading.Thread(target=self._work, name="braintrust-eval", daemon=True).start()
+            if start_thread(self._work, "eval") is None:
+                raise RuntimeError("No thread could be started for the eval")
             self._started += 1
         self._jobs.put((future, contextvars.copy_context(), function, args))
         value: _T
@@ -141,7 +144,7 @@ def _ctrl_c_cancels(task: "asyncio.Task[Any]", pressed: threading.Event) -> Iter
         pressed.set()
         if not loop.is_closed():
             loop.call_soon_threadsafe(cancel)
-            threading.Thread(target=insist, name="braintrust-ctrl-c", daemon=True).start()
+            start_thread(insist, "ctrl-c")
 
     def cancel() -> None:
         noticed.set()

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._serializable import Serializable
-from .._state import get_state
-from ..api._btql import equals
-from ..tracing.recorder import Row, merged
+from braintrust._rows.serializable import Serializable
+from braintrust._session.state import get_state
+from braintrust.api._services.btql import equals
+from braintrust.tracing.recorder import Row, merged
 
 if TYPE_CHECKING:
-    from ..experiments import Experiment
+    from braintrust.experiments import Experiment
+
     from .definition import Evaluator
 
 _FILTERS = ("span_type", "name", "has_error", "metadata", "duration")
@@ -81,7 +82,7 @@ class Trace(dict[str, Any]):
 
     async def get_thread(self, options: Mapping[str, Any] | None = None) -> list[Any]:
         """The trace as a conversation, made by the project's preprocessor or by `options["preprocessor"]`."""
-        from ..functions.invocation import invoke
+        from braintrust.functions.invocation import invoke
 
         login = get_state(self._evaluator.state).account().credential
         thread = await asyncio.to_thread(

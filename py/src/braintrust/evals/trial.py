@@ -12,15 +12,16 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from .._threads import in_background
-from ..score import checked_score
-from ..tracing.events import checked
-from ..tracing.live_span import LiveSpan
-from ..tracing.span import NOOP_SPAN, Span
+from braintrust._rows.events import checked
+from braintrust._runtime.threads import in_background
+from braintrust.tracing.live_span import LiveSpan
+from braintrust.tracing.span import NOOP_SPAN, Span
+
 from .cases import EvalCase
 from .definition import Evaluator
 from .hooks import EvalHooks
 from .results import EvalResult
+from .score import checked_score
 from .scorers import Grader, by_name, grouped
 from .target import Target
 from .threads import Threads, run_to_end

@@ -2,13 +2,14 @@
 
 from .experiment import Experiment, ReadonlyExperiment
 from .git import GitMetadataSettings, RepoInfo
-from .opening import init, init_experiment, log, summarize
+from .opening import current_experiment, init, init_experiment, log, summarize
 
 __all__ = [
     "Experiment",
     "GitMetadataSettings",
     "ReadonlyExperiment",
     "RepoInfo",
+    "current_experiment",
     "init",
     "init_experiment",
     "log",

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from braintrust._account import Account
-from braintrust._once import Once
-from braintrust._reading import Row, Rows, checked_batch_size, fetch_pager, latest_version, with_attachments
-from braintrust._registered import Registered
-from braintrust.api._btql import select_all
-from braintrust.api.baselines import Baseline
+from braintrust._session.account import Account
+from braintrust._session.once import Once
+from braintrust.api._services.baselines import Baseline
+from braintrust.api._services.btql import select_all
 from braintrust.api.errors import BraintrustAPIError
-from braintrust.summaries import Comparison, ExperimentSummary, SummaryFailed, SummarySkipped, SummarySuccess
+from braintrust.datasets.reading import Row, Rows, checked_batch_size, fetch_pager, latest_version, with_attachments
+from braintrust.datasets.registered import Registered
 from braintrust.tracing.container import SpanContainer
 from braintrust.tracing.sink import Sink
+
+from .summaries import Comparison, ExperimentSummary, SummaryFailed, SummarySkipped, SummarySuccess
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from braintrust._serializable import Serializable
+from braintrust._rows.serializable import Serializable
 
 _MAX_DIFF_BYTES = 64 * 1024
 _MAX_ANCESTORS = 1000

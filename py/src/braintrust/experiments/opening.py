@@ -4,18 +4,18 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from braintrust._ingest.destinations import Destination
-from braintrust._serializable import Serializable
-from braintrust._state import BraintrustState, get_state
-from braintrust.summaries import ExperimentSummary
-from braintrust.tracing import events
+from braintrust._rows import events
+from braintrust._rows.serializable import Serializable
+from braintrust._session.destinations import Destination
+from braintrust._session.state import BraintrustState, get_state
 from braintrust.tracing.sink import Sink
 
 from .experiment import Experiment, ReadonlyExperiment
 from .git import GitMetadataSettings, RepoInfo, git_fields
+from .summaries import ExperimentSummary
 
 if TYPE_CHECKING:
-    from braintrust.datasets import Dataset
+    from braintrust.datasets.dataset import Dataset
 
 
 @overload
@@ -126,6 +126,11 @@ def init(
 
 
 init_experiment = init
+
+
+def current_experiment() -> Experiment | None:
+    experiment: Experiment | None = get_state().current_experiment
+    return experiment
 
 
 def _as_dict(value: Serializable | Mapping[str, Any] | None) -> Mapping[str, Any] | None:

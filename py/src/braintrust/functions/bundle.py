@@ -11,7 +11,8 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from .. import _env
+from braintrust._runtime import env
+
 from .sandboxes import RUNNING_PYTHON
 from .sources import SDK_FOLDER, Sources
 
@@ -23,7 +24,7 @@ _WELL_KNOWN = ("autoevals", "jsonschema", "openai", "pydantic")
 
 
 def python_version() -> str:
-    return _env.text("INTERNAL_PY_BUNDLE_VERSION_OVERRIDE") or RUNNING_PYTHON
+    return env.text("INTERNAL_PY_BUNDLE_VERSION_OVERRIDE") or RUNNING_PYTHON
 
 
 def build_bundle(sources: Sources, requirements: Path | None) -> bytes:
@@ -62,7 +63,7 @@ def _install(target: Path, arguments: list[str]) -> None:
     uv = [sys.executable, "-m", "uv"] if find_spec("uv") else [shutil.which("uv") or ""]
     if not uv[0]:
         raise ValueError("Bundling code needs uv. Install it with `pip install uv`.")
-    platform = _env.text("INTERNAL_PY_BUNDLE_PLATFORM_OVERRIDE") or "linux"
+    platform = env.text("INTERNAL_PY_BUNDLE_PLATFORM_OVERRIDE") or "linux"
     command = [
         *(*uv, "pip", "install", "--quiet", "--python", sys.executable, "--target", str(target)),
         *(f"--python-platform={platform}", f"--python-version={python_version()}", *arguments),

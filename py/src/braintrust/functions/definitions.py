@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from .._account import Account
-from ..prompts.declared import default_data, model_schema, parameters_schema
+from braintrust._session.account import Account
+from braintrust.prompts.declared import default_data, model_schema, parameters_schema
 
 if TYPE_CHECKING:
     from .projects import Project

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._ingest.values import Snapshot
-from .._state import get_state
-from .._threads import on_worker_thread
-from ..api.errors import BraintrustHTTPError
-from ..tracing.context import current_parent_export
+from braintrust._rows.values import Snapshot
+from braintrust._runtime.threads import on_worker_thread
+from braintrust._session.state import get_state
+from braintrust.api.errors import BraintrustHTTPError
+from braintrust.tracing.context import current_parent_export
+
 from .chunks import BraintrustInvokeError
 from .stream import BraintrustStream
 

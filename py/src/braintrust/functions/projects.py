@@ -6,16 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from .._state import BraintrustState, get_state
-from .definitions import (
-    CodeFunction,
-    CodeParameters,
-    CodePrompt,
-    IfExists,
-    check_unique,
-    project_ids_of,
-    without_nulls,
-)
+from braintrust._session.state import BraintrustState, get_state
+
+from .definitions import CodeFunction, CodeParameters, CodePrompt, IfExists, check_unique, project_ids_of, without_nulls
 
 AnyDefinition = CodeFunction | CodePrompt | CodeParameters
 D = TypeVar("D", bound=AnyDefinition)

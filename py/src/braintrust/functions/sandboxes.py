@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .._state import BraintrustState, get_state
+from braintrust._session.state import BraintrustState, get_state
+
 from .definitions import IfExists, check_if_exists, check_unique, slugify, without_nulls
 
 GROUP_KEY = "_bt_sandbox_group_name"

@@ -9,8 +9,9 @@ from functools import partial
 from itertools import starmap
 from typing import Any
 
-from .._threads import in_thread
-from ..api.invocation import EventStream
+from braintrust._runtime.threads import in_thread
+from braintrust.api._services.invocation import EventStream
+
 from .chunks import BraintrustInvokeError, BraintrustStreamChunk, to_chunk
 
 _UNKNOWN: Any = object()

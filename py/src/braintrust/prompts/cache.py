@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from .. import _env
-from .._fork import ForkSafeLock
+from braintrust._runtime import env
+from braintrust._runtime.process import ForkSafeLock
+
 from .disk import Folder
 from .load_info import Source
 from .selector import Kind, Record, Selector, is_record
@@ -82,7 +83,7 @@ class Cache:
 
     def remember(self, scope: str, selector: Selector, copy: Copy) -> bool:
         """Keep the copy in memory. False if something was learnt after it was confirmed."""
-        limit = _env.number(self._setting + "MEMORY_MAX_SIZE", _MEMORY_MAX_SIZE)
+        limit = env.number(self._setting + "MEMORY_MAX_SIZE", _MEMORY_MAX_SIZE)
         with self._lock:
             present = self._memory.get((scope, selector))
             is_overtaken = present is not None and copy.confirmed_at < present.confirmed_at <= time.time_ns()
@@ -154,10 +155,10 @@ class Cache:
             self._folder().write(name, data, at, limit)
 
     def _disk_limit(self) -> int:
-        return int(_env.number(self._setting + "DISK_MAX_SIZE", _DISK_MAX_SIZE))
+        return int(env.number(self._setting + "DISK_MAX_SIZE", _DISK_MAX_SIZE))
 
     def _folder(self) -> Folder:
-        return _folder_at(f"{_env.home_folder(self._setting + 'DIR', self._default_folder)}{os.sep}v{FORMAT}")
+        return _folder_at(f"{env.home_folder(self._setting + 'DIR', self._default_folder)}{os.sep}v{FORMAT}")
 
 
 def _name(selector: Selector) -> Name:

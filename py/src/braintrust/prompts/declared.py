@@ -33,7 +33,7 @@ def parameters_schema(declared: Mapping[str, Any]) -> dict[str, Any]:
 
 def default_data(declared: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults that exist, as JSON."""
-    from .._ingest.values import Snapshot
+    from braintrust._rows.values import Snapshot
 
     data = {}
     for name, spec in _checked(declared).items():

@@ -7,7 +7,7 @@ import re
 import time
 from typing import NamedTuple
 
-from .._files import remove_quietly, write_private
+from braintrust._runtime.files import remove_quietly, write_private
 
 # The folder is configurable, and trimming it must never delete someone else's file.
 _OWN_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.")

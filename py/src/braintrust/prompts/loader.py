@@ -2,20 +2,21 @@
 
 import copy as copying
 import logging
-import threading
 import time
 from datetime import datetime, timezone
 
-from .._account import Account
-from .._fork import ForkSafeLock, reset_after_fork
-from ..api.errors import (
+from braintrust._runtime.process import ForkSafeLock, reset_after_fork
+from braintrust._runtime.threads import start_thread
+from braintrust._session.account import Account
+from braintrust.api.errors import (
     BraintrustAPIError,
     BraintrustHTTPError,
     BraintrustLoginError,
     BraintrustOrganizationError,
     is_outage,
 )
-from ..api.options import call_options
+from braintrust.api.options import call_options
+
 from .cache import CACHES, Copy
 from .load_info import LoadedResource, Source
 from .selector import Record, Selector, fetch
@@ -125,8 +126,7 @@ class _Refreshes:
 
     def start(self, key: object, load: Load) -> None:
         with self._lock:
-            if key not in self._running:
-                threading.Thread(target=self._run, args=(key, load), name="braintrust-refresh", daemon=True).start()
+            if key not in self._running and start_thread(lambda: self._run(key, load), "refresh"):
                 self._running.add(key)
 
     def _run(self, key: object, load: Load) -> None:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._state import BraintrustState, get_state
-from .._threads import on_worker_thread
-from ..api._btql import equals, select_all
-from ..api.policies import require_seconds
-from ..xact_ids import prettify_xact
+from braintrust._rows.xact_ids import prettify_xact
+from braintrust._runtime.threads import on_worker_thread
+from braintrust._session.state import BraintrustState, get_state
+from braintrust.api._services.btql import equals, select_all
+from braintrust.api.policies import require_seconds
+
 from .load_info import LoadedResource
 from .loader import Load
 from .parameters import RemoteEvalParameters

@@ -111,7 +111,7 @@ def _as_text(value: Any, name: str) -> str:
             raise ValueError(f"The variable {name!r} holds bytes that are not text. Encode them as base64.") from None
     if isinstance(value, KeysView | ValuesView | ItemsView | Iterator | range | deque | frozenset):
         value = list(value)
-    from .._ingest.values import Snapshot, encode
+    from braintrust._rows.values import Snapshot, encode
 
     # A date, an enum or a UUID becomes a string here, and is written without quotes.
     plain = Snapshot().copy(value)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._serializable import Serializable
+from braintrust._rows.serializable import Serializable
+
 from .load_info import LoadInfo
 
 

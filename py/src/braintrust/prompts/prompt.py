@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .._once import Once
-from .._serializable import Serializable
+from braintrust._rows.serializable import Serializable
+from braintrust._session.once import Once
+
 from .load_info import LoadedResource, LoadInfo
 from .rendering import model_arguments
 from .selector import Record

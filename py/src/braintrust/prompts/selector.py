@@ -2,8 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
-from .._account import Account
-from ..xact_ids import load_pretty_xact
+from braintrust._rows.xact_ids import load_pretty_xact
+from braintrust._session.account import Account
 
 Kind = Literal["prompt", "parameters"]
 #: A prompt or function as the server returns it.

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._backend import LocalBraintrust
+    from braintrust._local.backend import LocalBraintrust
 
 __all__ = ["LocalBraintrust"]
 
@@ -11,7 +11,7 @@ __all__ = ["LocalBraintrust"]
 def __getattr__(name: str) -> Any:
     # pytest imports this package in every run, for the plugin, so the server is loaded only when asked for.
     if name == "LocalBraintrust":
-        from ._backend import LocalBraintrust
+        from braintrust._local.backend import LocalBraintrust
 
         return LocalBraintrust
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,8 +4,8 @@ import gc
 
 import pytest
 
-from braintrust._ingest.destinations import Destination
-from braintrust._state import BraintrustState, get_state
+from braintrust._session.destinations import Destination
+from braintrust._session.state import BraintrustState, get_state
 from braintrust.tracing.sink import GLOBAL_PROJECT, Sink
 
 

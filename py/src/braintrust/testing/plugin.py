@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from ._backend import LocalBraintrust
+    from braintrust._local.backend import LocalBraintrust
+
     from ._early import EarlySetup
 
 # Settings that would send a test's rows elsewhere, or let it see the developer's outbox or caches.
@@ -17,7 +18,7 @@ _EARLY: "pytest.StashKey[EarlySetup]" = pytest.StashKey()
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if "braintrust._state" in sys.modules:
+    if "braintrust._session.state" in sys.modules:
         from ._early import EarlySetup
 
         session.stash[_EARLY] = EarlySetup()
@@ -28,10 +29,9 @@ def braintrust_local(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["LocalBraintrust"]:
     """An empty local Braintrust backend that the SDK is pointed at, with fresh SDK state and a temporary home."""
-    from braintrust import _state
-
-    from ._backend import LocalBraintrust
-    from ._server import HOST
+    from braintrust._local.backend import LocalBraintrust
+    from braintrust._local.server import HOST
+    from braintrust._session.state import flush, isolated
 
     for name in list(os.environ):
         if name.startswith("BRAINTRUST_") and name.endswith(_CLEARED):
@@ -42,8 +42,8 @@ def braintrust_local(
     with LocalBraintrust() as backend:
         for name, value in {**backend.env, "HOME": home, "USERPROFILE": home}.items():
             monkeypatch.setenv(name, value)
-        backend.before_read = _state.flush
-        with _state.isolated() as state:
+        backend.before_read = flush
+        with isolated() as state:
             if early := request.session.stash.get(_EARLY, None):
                 early.carry_into(state, monkeypatch)
             yield backend

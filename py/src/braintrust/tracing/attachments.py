@@ -8,18 +8,17 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from braintrust._account import Account
-from braintrust._fork import ForkSafeLock
-from braintrust._ingest.results import log
-from braintrust._ingest.values import Snapshot, encode
-from braintrust._state import get_state
-
-from .ids import new_uuid
+from braintrust._delivery.results import log
+from braintrust._rows.ids import new_uuid
+from braintrust._rows.values import Snapshot, encode
+from braintrust._runtime.process import ForkSafeLock
+from braintrust._session.account import Account
+from braintrust._session.state import get_state
 
 if TYPE_CHECKING:
-    from braintrust._ingest.backlog import Batch
-    from braintrust._ingest.destinations import Destination
-    from braintrust._ingest.writer import Writer
+    from braintrust._delivery.backlog import Batch
+    from braintrust._delivery.writer import Writer
+    from braintrust._session.destinations import Destination
 
 _UPLOADED, _EXTERNAL = "braintrust_attachment", "external_attachment"
 #: JSON that lacks this text holds no reference.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from braintrust._ingest.results import FlushResult
+from braintrust._delivery.results import FlushResult
 
 from .live_span import LiveSpan
 from .places import Place, place_under

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from braintrust._state import BraintrustState, get_state
+from braintrust._session.state import BraintrustState, get_state
 
 from . import links
 from .container import SpanContainer
@@ -16,8 +16,6 @@ from .sink import Sink
 from .span import NOOP_SPAN, ParentArgument, Span, current
 
 if TYPE_CHECKING:
-    from braintrust.experiments import Experiment
-
     from .logger import Logger
 
 _parent: ContextVar[ParentArgument] = ContextVar("braintrust_parent", default=None)
@@ -26,11 +24,6 @@ _parent: ContextVar[ParentArgument] = ContextVar("braintrust_parent", default=No
 def current_span(state: BraintrustState | None = None) -> Span:
     """The span whose `with` block is running, or `NOOP_SPAN`. It is the same for every `state`."""
     return current.get()
-
-
-def current_experiment() -> "Experiment | None":
-    experiment: Experiment | None = get_state().current_experiment
-    return experiment
 
 
 def current_logger() -> "Logger | None":

@@ -6,8 +6,8 @@ import math
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
-from braintrust import _env
-from braintrust._ingest.values import Snapshot
+from braintrust._rows.values import Snapshot
+from braintrust._runtime import env
 
 from .context import start_span
 from .live_span import LiveSpan
@@ -108,7 +108,7 @@ class _GeneratorRun:
         self._is_live = isinstance(self._span, LiveSpan)
         #: The span, or one that the generator has open across a `yield`.
         self._inner = self._span if self._is_live and tracer.may_be_current else current.get()
-        limit = _env.number("MAX_GENERATOR_ITEMS", 1000, minimum=-1)
+        limit = env.number("MAX_GENERATOR_ITEMS", 1000, minimum=-1)
         self._limit = math.inf if limit < 0 else limit
         self._items: list[Any] | None = [] if self._is_live and tracer.logs_io and limit else None
 

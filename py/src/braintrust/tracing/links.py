@@ -2,15 +2,15 @@
 
 from urllib.parse import urlencode
 
-from braintrust import _env
-from braintrust._account import web_url
-from braintrust._ingest.destinations import Destination
+from braintrust._runtime import env
+from braintrust._session.account import web_url
+from braintrust._session.destinations import Destination
 
-NOOP_LINK = f"{_env.DEFAULT_APP_URL}/noop-span"
+NOOP_LINK = f"{env.DEFAULT_APP_URL}/noop-span"
 
 
 def error_link(reason: str) -> str:
-    return f"{_env.DEFAULT_APP_URL}/error-generating-link?{urlencode({'msg': reason})}"
+    return f"{env.DEFAULT_APP_URL}/error-generating-link?{urlencode({'msg': reason})}"
 
 
 def span_link(

@@ -7,9 +7,10 @@ from collections.abc import Mapping, MutableMapping
 from types import TracebackType
 from typing import Any
 
-from braintrust._ingest.results import FlushResult
+from braintrust._delivery.results import FlushResult
+from braintrust._rows import events, ids
 
-from . import events, ids, links, origin, w3c
+from . import links, origin, w3c
 from .parents import Parent
 from .places import Place, place_under
 from .span import ParentArgument, Span, current

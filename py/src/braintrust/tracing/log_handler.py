@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from braintrust._ingest.threads import is_delivery_thread
+from braintrust._delivery.threads import is_delivery_thread
 
 from .logger import TEMPLATE, Logger
 

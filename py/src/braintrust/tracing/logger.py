@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from braintrust._ingest.destinations import Destination
-from braintrust._state import BraintrustState, get_state
+from braintrust._rows import events, ids
+from braintrust._session.destinations import Destination
+from braintrust._session.state import BraintrustState, get_state
 
-from . import events, ids, origin
+from . import origin
 from .container import ProjectInfo, SpanContainer
 from .sink import GLOBAL_PROJECT, Sink
 from .span import current

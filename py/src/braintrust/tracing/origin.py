@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
-from braintrust import _env
-from braintrust.version import VERSION
+from braintrust._runtime import env
+from braintrust._runtime.about import VERSION
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _HOSTS = (
@@ -36,7 +36,7 @@ def span_origin(environment: Mapping[str, str] | None = None) -> dict[str, Any]:
 
 
 def _environment() -> dict[str, str]:
-    values = _env.texts_or_file("ENVIRONMENT_TYPE", "ENVIRONMENT_NAME")
+    values = env.texts_or_file("ENVIRONMENT_TYPE", "ENVIRONMENT_NAME")
     if configured := {key: value for key, value in zip(("type", "name"), values, strict=True) if value}:
         return configured
     return next(({"type": kind, "name": name} for variable, kind, name in _HOSTS if os.environ.get(variable)), {})

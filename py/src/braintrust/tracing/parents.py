@@ -5,8 +5,8 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from braintrust._ingest.destinations import Kind
-from braintrust._ingest.values import Snapshot, encode
+from braintrust._rows.values import Snapshot, encode
+from braintrust._session.destinations import Kind
 
 _KINDS: dict[int, Kind] = {1: "experiment", 2: "project_logs", 3: "playground_logs"}
 _KIND_CODES = {kind: code for code, kind in _KINDS.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from braintrust._state import BraintrustState
+from braintrust._session.state import BraintrustState
 
 from . import w3c
 from .parents import from_export

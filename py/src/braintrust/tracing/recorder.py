@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from braintrust._ingest.merging import merge_into
+from braintrust._rows.merging import merge_into
 
 Row = dict[str, Any]
 

@@ -4,13 +4,14 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from braintrust._ingest.destinations import Destination
-from braintrust._ingest.masking import masked
-from braintrust._ingest.results import FlushResult
-from braintrust._ingest.values import Snapshot
-from braintrust._state import BraintrustState
+from braintrust._delivery.results import FlushResult
+from braintrust._rows import events, ids
+from braintrust._rows.masking import masked
+from braintrust._rows.values import Snapshot
+from braintrust._session.destinations import Destination
+from braintrust._session.state import BraintrustState
 
-from . import events, ids, origin
+from . import origin
 from .parents import Parent, to_export
 from .recorder import Recorder
 

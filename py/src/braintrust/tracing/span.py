@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, TypeVar
 
-from braintrust._ingest.results import FlushResult
+from braintrust._delivery.results import FlushResult
 
 from . import links
 

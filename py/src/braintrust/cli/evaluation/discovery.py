@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ...evals.cases import EvalCase
+from braintrust.evals.cases import EvalCase
 
 _SKIPPED_FOLDERS = {"site-packages", ".git"}
 

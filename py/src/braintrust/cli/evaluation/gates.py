@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...evals.results import EvalResultWithSummary, score_means
-from ...summaries import ScoreSummary
+from braintrust.evals.results import EvalResultWithSummary, score_means
+from braintrust.experiments.summaries import ScoreSummary
 
 # The mean of ten scores of 0.8 need not be exactly 0.8.
 _ROUNDING = 1e-9

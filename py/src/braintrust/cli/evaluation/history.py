@@ -8,11 +8,11 @@ and whether it passed.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..._state import get_state
-from ...api import BraintrustOpenApiClient, paginate
-from ...evals.definition import Evaluator
-from ...experiments import Experiment
-from ...summaries import ScoreSummary, SummarySuccess
+from braintrust._session.state import get_state
+from braintrust.api import BraintrustOpenApiClient, paginate
+from braintrust.evals.definition import Evaluator
+from braintrust.experiments import Experiment
+from braintrust.experiments.summaries import ScoreSummary, SummarySuccess
 
 _NOTE = "braintrust_eval"
 

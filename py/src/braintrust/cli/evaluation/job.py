@@ -6,11 +6,12 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 
-from ...evals.definition import Evaluator
-from ...evals.reporters import ReporterDef, crashes, describe
-from ...evals.results import EvalResult, EvalResultWithSummary, score_means
-from ...evals.run import Run
-from ...summaries import SummaryFailed
+from braintrust.evals.definition import Evaluator
+from braintrust.evals.reporters import ReporterDef, crashes, describe
+from braintrust.evals.results import EvalResult, EvalResultWithSummary, score_means
+from braintrust.evals.run import Run
+from braintrust.experiments.summaries import SummaryFailed
+
 from . import gates
 from .discovery import matches
 from .history import History

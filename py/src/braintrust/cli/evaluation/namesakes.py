@@ -7,7 +7,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..common import module_location
+from braintrust.cli.common import module_location
 
 
 class Namesakes:

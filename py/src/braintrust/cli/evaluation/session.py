@@ -11,14 +11,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, redi
 from pathlib import Path
 from typing import Any
 
-from ...api.errors import BraintrustAPIError
-from ...evals.calls import call_named
-from ...evals.definition import Evaluator
-from ...evals.registry import Collected, collecting
-from ...evals.reporters import ReporterDef, describe, print_report, print_tracebacks
-from ...evals.threads import run_blocking
-from .. import INTERRUPTED, CommandError
-from ..common import import_file
+from braintrust.api.errors import BraintrustAPIError
+from braintrust.cli import INTERRUPTED, CommandError
+from braintrust.cli.common import import_file
+from braintrust.evals.calls import call_named
+from braintrust.evals.definition import Evaluator
+from braintrust.evals.registry import Collected, collecting
+from braintrust.evals.reporters import ReporterDef, describe, print_report, print_tracebacks
+from braintrust.evals.threads import run_blocking
+
 from .discovery import eval_files, line_of_eval_call
 from .history import History
 from .job import Job

@@ -1,0 +1,1 @@
+"""The local backend and its pages. Only `cli` and `testing` import it."""

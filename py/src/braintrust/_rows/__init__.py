@@ -1,0 +1,1 @@
+"""Values, masking, merging and validation. Nothing here does I/O."""

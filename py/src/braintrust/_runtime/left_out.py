@@ -1,0 +1,40 @@
+"""Explains the names and modules of the official SDK that this package does not have."""
+
+_TRACE_BY_HAND = "it has no wrappers for model providers or frameworks. Trace those calls with @braintrust.traced"
+_REASONS = {
+    _TRACE_BY_HAND: (
+        "auto auto_instrument contrib integrations oai setup_ai_sdk setup_pydantic_ai wrap_anthropic wrap_instructor "
+        "wrap_litellm wrap_openai wrap_openrouter wrappers"
+    ),
+    "every request goes through one REST client. Use braintrust.api.BraintrustClient": (
+        "HTTPConnection api_conn app_conn proxy_conn"
+    ),
+    "the client retries by itself, and only what is safe to repeat. Configure it with braintrust.ClientConfig": (
+        "RetryRequestExceptionsAdapter"
+    ),
+    "it has no dev server for remote evals. Run them with `braintrust eval`": "devserver",
+    "it has no exporter for OpenTelemetry spans. To join traces, use braintrust.extract_trace_context": (
+        "otel register_otel_flush"
+    ),
+    "it has no workflow evals, dataset pipelines, simulations or span customizers": (
+        "DatasetPipeline SpanCustomizer WorkflowEval create_simulated_user dataset_pipeline define_workflow_eval "
+        "set_span_customizers simulate_conversation simulation span_customizer workflow_eval"
+    ),
+    "its modules are laid out differently. Import public names from braintrust itself": (
+        "framework2 functions.invoke git_fields logger logs parameters prompt sandbox span_types trace"
+    ),
+    "it is in braintrust.api. Import it from there": (
+        "BraintrustAPIError BraintrustClient BraintrustHTTPError BraintrustJSONDecodeError BraintrustOpenApiClient "
+        "BraintrustTransportError LoginResult OrganizationInfo"
+    ),
+}
+
+
+def explain(path: str) -> str | None:
+    """Why there is no such dotted name, if the official SDK has it."""
+    package, _, name = path.partition(".")
+    if package == "braintrust":
+        for reason, names in _REASONS.items():
+            if name in names.split():
+                return f"{path} is left out of braintrust-resilient, which is installed here: {reason}."
+    return None

@@ -1,0 +1,148 @@
+"""One credential, with its client, its login and its writer."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote
+
+from braintrust._runtime import env
+from braintrust._runtime.process import ForkSafeLock
+from braintrust.api._http.routing import checked_base_url
+from braintrust.api.auth import NO_KEY, OrganizationInfo, find_api_key
+from braintrust.api.client import BraintrustClient, BraintrustOpenApiClient
+from braintrust.api.config import ClientConfig
+
+from .once import Once
+
+if TYPE_CHECKING:
+    from braintrust._delivery.writer import Writer
+
+
+@dataclass(frozen=True)
+class Credential:
+    #: None until a key turns up, since `init_logger()` may run before the program has loaded its secrets.
+    api_key: str | None = field(repr=False)
+    app_url: str
+    org_name: str | None
+    api_url: str | None
+    #: The URL and the organization that the program named itself. The rest of them may turn up with the key.
+    named: tuple[str | None, str | None] = field(default=(None, None), compare=False)
+
+    @classmethod
+    def of(cls, api_key: str | None, app_url: str | None, org_name: str | None) -> "Credential":
+        """The URL and the organization come from the environment unless they are given."""
+        url = checked_base_url("app_url", app_url or env.text("APP_URL") or env.DEFAULT_APP_URL)
+        named = (url if app_url else None, org_name)
+        return cls(api_key, url, org_name or env.text("ORG_NAME"), env.text("API_URL"), named)
+
+    @cached_property
+    def scope(self) -> str:
+        """A name for files that belong to this credential. The key cannot be recovered from it."""
+        parts = (self.api_key, self.app_url, self.org_name, self.api_url)
+        return hashlib.sha256("\n".join(part or "" for part in parts).encode()).hexdigest()[:32]
+
+
+class _Login(NamedTuple):
+    client: BraintrustClient
+    org: OrganizationInfo
+
+
+class Account:
+    """`client`, `api` and `org` log in on first use."""
+
+    def __init__(self, credential: Credential) -> None:
+        self.credential = credential
+        self._config: ClientConfig | None = None
+        self._client: BraintrustClient | None = None
+        self._login: Once[_Login] = Once("login")
+        self._writer: Writer | None = None
+        self._lock = ForkSafeLock()
+
+    @property
+    def client(self) -> BraintrustClient:
+        return self._login.get(self._log_in).client
+
+    @property
+    def api(self) -> BraintrustOpenApiClient:
+        return self.client.openapi
+
+    @property
+    def org(self) -> OrganizationInfo:
+        return self._login.get(self._log_in).org
+
+    @property
+    def known_org_name(self) -> str | None:
+        """The organization's name, if it is known without a request."""
+        login = self._login.value
+        return login.org.name if login else self.credential.org_name
+
+    @property
+    def is_logged_in(self) -> bool:
+        return self._login.value is not None
+
+    @property
+    def writer(self) -> "Writer":
+        if self._writer is None:
+            from braintrust._delivery.writer import Writer
+
+            with self._lock:
+                if self._writer is None:
+                    self._writer = Writer(self)
+        return self._writer
+
+    @property
+    def has_writer(self) -> bool:
+        return self._writer is not None
+
+    @property
+    def app_public_url(self) -> str:
+        return (env.text("APP_PUBLIC_URL") or self.credential.app_url).rstrip("/")
+
+    def project(self, name: str | None, id: str | None = None, **fields: Any) -> dict[str, Any]:
+        """The project with that id, else the one with that name, which is created if need be."""
+        if id is not None:
+            return dict(self.api.projects.get_project_id(id))
+        body: Any = {"name": name, "org_name": self.org.name, **fields}
+        return dict(self.api.projects.post_project(body=body))
+
+    def project_url(self, project_name: str, *below: str) -> str:
+        return web_url(self.app_public_url, self.org.name, "p", project_name, *below)
+
+    def forget_login(self) -> None:
+        self._login = Once("login")
+
+    def use_config(self, config: ClientConfig) -> None:
+        """If `config` is new, the next call logs in again on a new client."""
+        if config is not self._config:
+            self.forget_login()
+            # The old client is not closed, because other threads may be in the middle of a call on it.
+            self._config, self._client = config, None
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+        if self._client is not None:
+            self._client.close()
+
+    def find_key(self) -> None:
+        """Look again for a key that was missing."""
+        if self.credential.api_key is None and (api_key := find_api_key(None)):
+            self.credential = Credential.of(api_key, *self.credential.named)
+
+    def _log_in(self) -> _Login:
+        self.find_key()
+        credential = self.credential
+        if credential.api_key is None:
+            raise ValueError(NO_KEY)
+        # Kept across failed logins, so that they share one budget and one breaker.
+        client = self._client
+        if client is None or client.api_key != credential.api_key:
+            client = self._client = BraintrustClient(
+                api_key=credential.api_key, app_url=credential.app_url, api_url=credential.api_url, config=self._config
+            )
+        return _Login(client, client.auth.login(org_name=credential.org_name).organization)
+
+
+def web_url(app_url: str, org_name: str, *segments: str) -> str:
+    return "/".join((app_url.rstrip("/"), "app", *(quote(part, safe="") for part in (org_name, *segments))))

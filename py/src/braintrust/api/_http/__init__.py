@@ -1,0 +1,1 @@
+"""How one call is built, sent and read."""

@@ -1,0 +1,110 @@
+"""The base of resource classes: turns an operation and its arguments into a request."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from .headers import checked_headers
+from .json_bodies import encode_json
+from .messages import Request, Response
+from .operation import Operation
+from .routing import EndpointRouter
+from .transport import Transport
+
+__all__ = ["Channel", "Operation", "Response", "Service"]
+
+_NEEDS_NO_ESCAPE = re.compile(r"[\w-]+", re.ASCII).fullmatch
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+class Channel:
+    """What the services of one client share."""
+
+    __slots__ = ("api_key", "router", "transport")
+
+    def __init__(self, transport: Transport, router: EndpointRouter, api_key: str) -> None:
+        self.transport = transport
+        self.router = router
+        self.api_key = api_key
+
+
+class Service:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def _call(
+        self,
+        operation: Operation,
+        *,
+        path: Sequence[object] = (),
+        query: Mapping[str, object] | None = None,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        """Send the operation and decode its JSON answer."""
+        return self._send(operation, path=path, query=query, body=body, headers=headers).json()
+
+    def _send(
+        self,
+        operation: Operation,
+        *,
+        path: Sequence[object] = (),
+        query: Mapping[str, object] | None = None,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        stream: bool = False,
+    ) -> Response:
+        """Send the operation. `body` is a JSON value, or bytes that already hold one."""
+        channel = self._channel
+        url = channel.router.base_url(operation.target) + (_fill(operation.path, path) if path else operation.path)
+        if query:
+            url += _query_string(query)
+        sent_headers = {"accept": "application/json"}
+        payload = None
+        if body is not None:
+            payload = body if isinstance(body, bytes) else encode_json(body)
+            sent_headers["content-type"] = "application/json"
+        if headers:
+            sent_headers.update(checked_headers(headers))
+        return channel.transport.send(Request(operation, url, sent_headers, payload, channel.api_key, stream))
+
+
+def _fill(template: str, values: Sequence[object]) -> str:
+    names, pattern = _parsed(template)
+    return pattern.format(*map(_segment, names, values))
+
+
+@cache
+def _parsed(template: str) -> tuple[list[str], str]:
+    return _PLACEHOLDER.findall(template), _PLACEHOLDER.sub("{}", template)
+
+
+def _segment(name: str, value: object) -> str:
+    if type(value) is str and _NEEDS_NO_ESCAPE(value):
+        return value
+    text = "" if value is None or isinstance(value, Mapping | list | bytes) else _scalar(value)
+    # Gateways decode an escaped slash and then resolve dots, so escaping alone would not hold the route.
+    if not text.strip() or not {"", ".", ".."}.isdisjoint(text.replace("\\", "/").split("/")):
+        raise ValueError(f"{name} must identify one object, got {value!r}")
+    return quote(text, safe="")
+
+
+def _query_string(query: Mapping[str, object]) -> str:
+    pairs = []
+    for name, value in query.items():
+        if value is None:
+            continue
+        items = value if not isinstance(value, str) and isinstance(value, Sequence | set | frozenset) else (value,)
+        if not items:
+            # An empty list would vanish from the URL, and the filter for nothing would match everything.
+            raise ValueError(f"{name} is empty. Pass at least one value, or None for no filter.")
+        pairs += [f"{name}={quote(_scalar(item), safe='')}" for item in items]
+    return "?" + "&".join(pairs) if pairs else ""
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return value if isinstance(value, str) else str(value)

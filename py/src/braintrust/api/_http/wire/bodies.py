@@ -1,0 +1,140 @@
+"""Reads a response's body, whole or as a stream, and notices when it is incomplete or too large."""
+
+import contextlib
+import io
+import math
+import os
+import threading
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from urllib3 import HTTPResponse
+
+from braintrust.api._http.messages import Response, Stream
+
+from .classify import LIBRARY_ERRORS, classify
+from .exchange import Exchange, TooLargeError, WireError
+
+READ_SIZE = 256 * 1024
+
+
+def finish(status: int, headers: Mapping[str, str], chunks: Iterator[bytes], raw: Any, exchange: Exchange) -> Response:
+    """The response whose body is `chunks`. `raw` is the library's object, which holds the connection."""
+    if exchange.stream and 200 <= status < 300:
+        arriving = _Arriving(chunks, raw)
+        return Response(status, headers, stream=Stream(arriving.chunks(), arriving.close))
+    try:
+        return Response(status, headers, join_within(chunks, exchange.max_bytes))
+    except BaseException as error:
+        _release(raw)
+        # The status and its Retry-After decide what happens next, whatever became of the explanation.
+        if status >= 400 and isinstance(error, (WireError, *LIBRARY_ERRORS)):
+            return Response(status, headers)
+        raise
+
+
+def decoded_chunks(raw: HTTPResponse, exchange: Exchange) -> Iterator[bytes]:
+    encoding = raw.headers.get("content-encoding")
+    if encoding == "gzip":
+        return gunzip(_read(raw, exchange, False))
+    # For a stream of small events this is twice as fast, but it blocks for a whole chunk and checks no deadline.
+    if exchange.stream and exchange.deadline == math.inf and raw.chunked and raw.supports_chunked_reads():
+        return raw.read_chunked(READ_SIZE, decode_content=True)
+    return _read(raw, exchange, encoding is not None)
+
+
+def _read(raw: HTTPResponse, exchange: Exchange, decode: bool) -> Iterator[bytes]:
+    length = raw.length_remaining
+    if length is not None and length > exchange.max_bytes and not exchange.stream:
+        raise TooLargeError(exchange.max_bytes)
+    # Unlike `read`, this returns what has arrived, so events come at once and a drip meets the deadline.
+    while chunk := raw.read1(READ_SIZE, decode_content=decode):
+        yield chunk
+        if not raw.closed:
+            exchange.patience()
+        elif not decode:
+            return
+    # http.client takes the end of the connection for the end of the headers, which leaves an empty success.
+    is_framed = length is not None or raw.chunked or raw.version != 11 or "close" in raw.headers.get("connection", "")
+    if not is_framed and not raw.tell():
+        raise WireError("the connection broke (inside the response's headers)", transient=True)
+
+
+def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """urllib3 can do this too, but takes data that stops early for complete."""
+    inflater = None
+    for data in chunks:
+        has_more = False
+        while data or has_more:
+            if inflater is None or inflater.eof:
+                inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+            try:
+                plain = inflater.decompress(data, READ_SIZE)
+            except zlib.error as error:
+                raise WireError(f"the response could not be decompressed ({error})") from error
+            if plain:
+                yield plain
+            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            has_more = len(plain) == READ_SIZE and not inflater.eof
+    if inflater is not None and not inflater.eof:
+        raise WireError("the compressed response was cut short", transient=True)
+
+
+def join_within(chunks: Iterable[bytes], limit: int) -> bytes:
+    # It grows in place and hands its buffer over, where a list and a join would hold the body twice.
+    with io.BytesIO() as body:
+        for chunk in chunks:
+            if body.tell() + len(chunk) > limit:
+                raise TooLargeError(limit)
+            body.write(chunk)
+        return body.getvalue()
+
+
+class _Arriving:
+    """A streamed body. Only one thread at a time touches it, or its connection could enter the pool twice."""
+
+    def __init__(self, source: Iterator[bytes], raw: Any) -> None:
+        self._source = source
+        self._raw = raw
+        self._in_use = threading.Lock()
+        self._closed = False
+        self._pid = os.getpid()
+
+    def chunks(self) -> Iterator[bytes]:
+        try:
+            while True:
+                with self._in_use:
+                    chunk = None if self._closed else next(self._source, None)
+                if chunk is None:
+                    return
+                yield chunk
+        except WireError:
+            if not self._closed:
+                raise
+        except LIBRARY_ERRORS as error:
+            if not self._closed:
+                raise classify(error, sent=True) from error
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        if os.getpid() != self._pid:
+            return  # The socket is shared with the parent process, which may still be reading.
+        if self._in_use.acquire(blocking=False):
+            try:
+                _release(self._raw)
+            finally:
+                self._in_use.release()
+        else:
+            # This wakes the reader, which then closes.
+            with contextlib.suppress(AttributeError, ValueError, RuntimeError, OSError):
+                self._raw.shutdown()
+
+
+def _release(raw: Any) -> None:
+    """Drop an unfinished response's connection, and free its place in the pool. An adapter's `raw` may be anything."""
+    for step in ("close", "release_conn"):
+        if hasattr(raw, step):
+            getattr(raw, step)()

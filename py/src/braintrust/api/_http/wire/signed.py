@@ -1,0 +1,46 @@
+"""Keeps the query of a signed URL, which is a credential, out of errors and of urllib3's log."""
+
+import logging
+import re
+from contextvars import ContextVar
+from urllib.parse import unquote
+
+from braintrust.api._http.messages import Response
+
+from .classify import causes
+from .exchange import Exchange, Wire, WireError
+
+_QUERY = re.compile(r"\?\S+")
+_HIDDEN = "[hidden]"
+# Shorter values are settings, such as an expiry, and may be ordinary words of the error.
+_SHORTEST_SECRET = 16
+_is_sending: ContextVar[bool] = ContextVar("braintrust_signed_url", default=False)
+
+
+def send_signed(wire: Wire, exchange: Exchange, body: bytes | None) -> Response:
+    for name in ("connection", "connectionpool", "util.retry"):
+        logging.getLogger(f"urllib3.{name}").addFilter(_hide_in_record)
+    token = _is_sending.set(True)
+    try:
+        response = wire.send(exchange, body)
+    except WireError as error:
+        error.args = (_QUERY.sub("?" + _HIDDEN, str(error)),)
+        # The outer layers quote the URL. The innermost is the socket's own error.
+        *_, root = causes(error)
+        error.__cause__ = None if root is error or "?" in str(root) else root
+        raise
+    finally:
+        _is_sending.reset(token)
+    if response.status >= 300:
+        # S3 quotes the signature that it refuses.
+        for pair in exchange.url.partition("?")[2].split("&"):
+            value = pair.partition("=")[2]
+            for spelling in (value, unquote(value)) if len(value) >= _SHORTEST_SECRET else ():
+                response.body = response.body.replace(spelling.encode(), _HIDDEN.encode())
+    return response
+
+
+def _hide_in_record(record: logging.LogRecord) -> bool:
+    if _is_sending.get():
+        record.msg, record.args = _QUERY.sub("?" + _HIDDEN, record.getMessage()), ()
+    return True

@@ -1,0 +1,1 @@
+"""Handwritten services, for routes that stream or that the spec lacks."""

@@ -1,0 +1,1 @@
+"""Datasets, and the streaming reads that experiments share with them."""

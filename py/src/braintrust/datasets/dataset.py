@@ -1,0 +1,185 @@
+"""Datasets: versioned collections of cases."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from braintrust._delivery.results import FlushResult
+from braintrust._rows import events, ids
+from braintrust._session.destinations import Destination
+from braintrust._session.once import Once
+from braintrust._session.state import BraintrustState, get_state
+from braintrust.api._services.btql import select_all
+from braintrust.api.pagination import Pager
+
+from .reading import PAGE_ROWS, Row, Rows, checked_batch_size, fetch_pager, latest_version, with_attachments
+from .registered import Registered
+from .summary import DatasetSummary, DataSummary
+
+
+def init_dataset(
+    project: str | None = None,
+    name: str | None = None,
+    description: str | None = None,
+    version: str | int | None = None,
+    app_url: str | None = None,
+    api_key: str | None = None,
+    org_name: str | None = None,
+    project_id: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    use_output: bool = False,
+    _internal_btql: Mapping[str, Any] | None = None,
+    state: BraintrustState | None = None,
+    environment: str | None = None,
+    dataset_id: str | None = None,
+) -> "Dataset":
+    """Open a dataset, which is created on first use if need be. It makes no request.
+
+    Ids win over names, and `version` over `environment`. `_internal_btql` holds BTQL clauses for reads, such as
+    `filter`, and `limit`, which caps the total. `use_output` renames `expected` to `output` on reads.
+    """
+    if not (project or project_id or dataset_id):
+        raise ValueError("init_dataset needs project, project_id or dataset_id")
+    if version is not None and not (str(version).isascii() and str(version).isdigit()):
+        raise ValueError(f"version must be a transaction id, which is a whole number from 0, got {version!r}")
+    limit = (_internal_btql or {}).get("limit")
+    if limit is not None and (not isinstance(limit, int) or limit < 0):
+        raise ValueError(f"The limit in _internal_btql must be a whole number from 0, got {limit!r}")
+    state = get_state(state)
+    account = state.account(api_key=api_key, app_url=app_url, org_name=org_name, make_default=True)
+    fields = events.checked({"name": name or "logs", "description": description, "metadata": metadata})
+    destination = (
+        Destination(account, "dataset", id=dataset_id)
+        if dataset_id
+        else Destination(account, "dataset", project_name=project, project_id=project_id, fields=fields)
+    )
+    return Dataset(
+        state, destination, None if version is None else str(version), environment, use_output, _internal_btql
+    )
+
+
+class Dataset(Registered):
+    """Get one from `init_dataset`. Writes are queued, and reads wait for them."""
+
+    def __init__(
+        self,
+        state: BraintrustState,
+        destination: Destination,
+        version: str | None,
+        environment: str | None,
+        use_output: bool,
+        clauses: Mapping[str, Any] | None,
+    ) -> None:
+        self._state = state
+        self._destination = destination
+        self._environment = environment
+        self._version: Once[str] = Once("the dataset's version")
+        self._version.value = version
+        self._use_output = use_output
+        self._clauses = dict(clauses or {})
+        self._is_query = not self._clauses.keys() <= {"limit"}
+        self._new_records = 0
+
+    def insert(
+        self,
+        input: Any = None,
+        expected: Any = None,
+        tags: Sequence[str] | None = None,
+        metadata: Any = None,
+        id: str | None = None,
+        output: Any = None,
+    ) -> str:
+        """Add a row, or replace the one with that id. Returns the id. `output` is an older name for `expected`."""
+        if expected is not None and output is not None:
+            raise ValueError("Pass expected or output, not both: they are one field")
+        row = {"input": input, "expected": output if expected is None else expected, "tags": None}
+        row.update(events.checked({"tags": tags, "metadata": metadata}), created=ids.timestamp(time.time()))
+        id = self._write(ids.new_uuid() if id is None else id, row)
+        self._new_records += 1
+        return id
+
+    def update(
+        self, id: str, input: Any = None, expected: Any = None, tags: Sequence[str] | None = None, metadata: Any = None
+    ) -> str:
+        """Merge the arguments that are not None into a row. Returns the id."""
+        row = events.checked({"input": input, "expected": expected, "tags": tags, "metadata": metadata})
+        return self._write(id, {**row, "_is_merge": True})
+
+    def delete(self, id: str) -> str:
+        return self._write(id, {"created": ids.timestamp(time.time()), "_object_delete": True})
+
+    def flush(self, timeout: float | None = None) -> FlushResult:
+        """Wait for the writes so far. Raises BraintrustDeliveryError if any has not arrived."""
+        destination = self._destination
+        return destination.writer.flush(destination, timeout).raise_unless_ok(str(destination))
+
+    def fetch(self, batch_size: int | None = None, *, cursor: str | None = None) -> Rows[Row]:
+        """Stream the rows, newest first. `cursor` resumes from the `cursor` of an error."""
+        size = checked_batch_size(batch_size)
+        return Rows(lambda: self._open_pager(size, cursor), self._prepare, self._clauses.get("limit"))
+
+    def __iter__(self) -> Rows[Row]:
+        return self.fetch()
+
+    @property
+    def version(self) -> str:
+        """The pinned version, else the newest transaction, or "0" for a dataset that was never written to."""
+        if (pinned := self._pinned_version()) is not None:
+            return pinned
+        self._flush_own_rows()
+        return latest_version(self._destination.account, "dataset", self.id)
+
+    def summarize(self, summarize_data: bool = True) -> DatasetSummary:
+        self.flush()
+        account = self._destination.account
+        summary = account.api.datasets.get_dataset_id_summarize(self.id, summarize_data=summarize_data)
+        counts = summary.get("data_summary") if summarize_data else None
+        project_name, name = summary["project_name"], summary["dataset_name"]
+        return DatasetSummary(
+            project_name=project_name,
+            dataset_name=name,
+            project_url=account.project_url(project_name),
+            dataset_url=account.project_url(project_name, "datasets", name),
+            data_summary=counts and DataSummary(new_records=self._new_records, total_records=counts["total_records"]),
+        )
+
+    def __enter__(self) -> "Dataset":
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        pass
+
+    def _write(self, id: str, row: Row) -> str:
+        id = row["id"] = events.row_id(id)
+        self._destination.write(row, self._state.masking_function)
+        return id
+
+    def _pinned_version(self) -> str | None:
+        environment, account = self._environment, self._destination.account
+        if not environment:
+            return self._version.value
+
+        def assigned() -> str:
+            found = account.client.environment_objects.get("dataset", self.id, environment, org_name=account.org.name)
+            return str(found["object_version"])
+
+        return self._version.get(assigned)
+
+    def _open_pager(self, batch_size: int | None, cursor: str | None) -> Pager[Row]:
+        self._flush_own_rows()
+        account, version = self._destination.account, self._pinned_version()
+        limit = self._clauses.get("limit")
+        if not self._is_query:
+            batch_size = batch_size or (limit if limit and limit < PAGE_ROWS else None)
+            return fetch_pager(account, "dataset", self.id, batch_size, cursor, version)
+        page_rows = min(batch_size or PAGE_ROWS, limit or PAGE_ROWS)
+        query = select_all("dataset", self.id, {**self._clauses, "limit": page_rows})
+        return account.client.queries.iterate(query, cursor=cursor, version=version)
+
+    def _prepare(self, page: list[Row]) -> list[Row]:
+        # Old datasets have `output` in place of `expected`.
+        wanted, other = ("output", "expected") if self._use_output else ("expected", "output")
+        for row in page:
+            if other in row and row.get(wanted) is None:
+                row[wanted] = row.pop(other)
+        return with_attachments(page, self._destination.account) if self._is_query else page
