@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 110036eead9990eeb3bd68d53368c64632baa33e5c5e213b7f522cb41507b7a7
+# Content SHA-256: e904728e18f7373a3534fee81019eabae840fc218c7856211b24c4541cd02747
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._service import Operation, Service
+from braintrust.api._http.service import Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 2ec3de2d53fda19b3e7c487d1a7b53465423bcc5c20524bbf07b2899b60ad21d
+# Content SHA-256: 54bb4395b1cadf56bbf31e51ea3bb0af4c9fe036be762b822189f36851ad52d9
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._service import Operation, Service
+from braintrust.api._http.service import Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 1a6843476623bdda5252b454c13a22d0284e73a23bff86860928c16d02f47203
+# Content SHA-256: ff6dd6d2e5d8c50731593aecefbe1ef2606c98db30aeb7e3bdad4d2227538998
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._service import Operation, Service
+from braintrust.api._http.service import Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:

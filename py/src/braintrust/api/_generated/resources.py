@@ -2,7 +2,7 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 060d19331ef58fc99a11536f60eabf3399aa4597e7b0ca12baa7b2423ef4c0e5
+# Content SHA-256: 81c02586d0ad0b6f0102c2abf49a42c8ed2cf01546607f3d865b9fd041cb0bcc
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from braintrust.api._generated.span_iframes import SpanIframesAPI
     from braintrust.api._generated.users import UsersAPI
     from braintrust.api._generated.views import ViewsAPI
-    from braintrust.api._service import Channel
+    from braintrust.api._http.service import Channel
 
 
 class Resources:

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: d32d6f053f20d6dec1e357464497d99eae086b1e7570e95e95e7004434b4d3d4
+# Content SHA-256: 8a6f836d018a11eddc3004a2f4933bda96119423c1a1f75413b8561b561a7678
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._service import Operation, Service
+from braintrust.api._http.service import Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:

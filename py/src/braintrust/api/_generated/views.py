@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 7eb577e184d558057eeecc4073bbabf6dc5171447de730e56f2462de1659cb1d
+# Content SHA-256: a6ef0d8d1037e616842ec3f7a51edaabf3f59297a0d886333ecd74d8d7d4125b
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._service import Operation, Service
+from braintrust.api._http.service import Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
