@@ -56,11 +56,20 @@ check-api-client-codegen: $(VENV)/.installed-dev
 bench: $(VENV)/.installed .venv-official/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-.PHONY: compat test-packaging test-versions
+.PHONY: compat test-matrix test-packaging test-versions
 
 # `make test` runs these too, once the official SDK's environment exists.
 compat: $(VENV)/.installed-dev .venv-official/.installed
 	$(BIN)/python -m pytest -q -n 4 tests/compat $(ARGS)
+
+# An environment of its own, so that `make test` neither waits for these libraries nor depends on them.
+.venv-matrix/.installed: pyproject.toml | $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-matrix
+	$(BIN)/uv pip install --quiet --python .venv-matrix -e ".[matrix]"
+	touch $@
+
+test-matrix: .venv-matrix/.installed
+	.venv-matrix/bin/python -m pytest -q -n 3 tests/matrix $(ARGS)
 
 test-packaging: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -m packaging tests/packaging $(ARGS)
