@@ -119,6 +119,25 @@ def test_versions_cover_merges_and_deletions_without_reading_rows(braintrust_loc
     assert (pinned[0].version, pinned[0].name, pinned[0].project.name) == (versions[0], "d", "p")
 
 
+@pytest.mark.parametrize("batch_size", [None, 10])
+@pytest.mark.parametrize("limit", [None, 25, 2000])
+def test_a_sorted_read_is_one_request_for_its_limit(braintrust_local, dataset, batch_size, limit):
+    fill(dataset, 30)
+    clauses = {"sort": [{"expr": {"op": "ident", "name": ["input"]}, "dir": "asc"}], "limit": limit}
+    assert inputs(braintrust.init_dataset("p", "d", _internal_btql=clauses).fetch(batch_size)) == [*range(30)][:limit]
+    assert [request.json()["query"]["limit"] for request in braintrust_local.requests("btql")] == [limit or 1000]
+
+
+def test_a_filtered_read_shrinks_its_pages_like_a_plain_one(braintrust_local, dataset):
+    braintrust.login(config=braintrust.ClientConfig(max_response_bytes=100_000))
+    fill(dataset, 40, expected="x" * 5000)
+    braintrust_local.fault("btql", Status(500, {"Retry-After": "0"}), times=4)
+    everything = {"filter": {"op": "isnotnull", "expr": {"op": "ident", "name": ["id"]}}}
+    assert len(list(braintrust.init_dataset("p", "d", _internal_btql=everything))) == 40
+    asked = [request.json()["query"]["limit"] for request in braintrust_local.requests("btql")]
+    assert asked == [1000] * 4 + [100] + [10] * 5
+
+
 def test_an_environment_is_resolved_once_and_an_unassigned_one_raises(braintrust_local, dataset):
     fill(dataset, 1)
     braintrust_local.assign_environment("dataset", dataset.id, "staging", dataset.version)

@@ -182,7 +182,7 @@ class _Exchange(BaseHTTPRequestHandler):
 
     def _send(self, response: Response, fault: Fault | None) -> None:
         body, cut = response.body, isinstance(fault, CutBody)
-        headers = {"content-type": response.content_type}
+        headers = {"content-type": response.content_type, "date": self.date_time_string()}
         if isinstance(body, bytes):
             headers["content-length"] = str(max(len(body), cut))
         else:

@@ -7,6 +7,11 @@ _PREFIX = 0x0DE1 << 48
 _PRETTY_LENGTH = 16
 
 
+def last_xact_of_second(unix_seconds: int) -> str:
+    """An id is a prefix, the second in which the server made it, and a 16-bit counter."""
+    return str(_PREFIX | unix_seconds << 16 | 0xFFFF)
+
+
 def prettify_xact(value: int | str) -> str:
     """The 16 hex digits that stand for a transaction id."""
     return f"{int(value) * _MULTIPLIER % _MODULUS:016x}"

@@ -1,7 +1,8 @@
 """Datasets: versioned collections of cases."""
 
+import copy
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from braintrust._delivery.results import FlushResult
@@ -9,12 +10,13 @@ from braintrust._rows import events, ids
 from braintrust._session.destinations import Destination
 from braintrust._session.once import Once
 from braintrust._session.state import BraintrustState, get_state
-from braintrust.api._services.btql import select_all
-from braintrust.api.pagination import Pager
 
-from .reading import PAGE_ROWS, Row, Rows, checked_batch_size, fetch_pager, latest_version, with_attachments
+from .links import Links
+from .reading import Reader, Row, Source
 from .registered import Registered
+from .rows import NextPage, Rows, checked_batch_size
 from .summary import DatasetSummary, DataSummary
+from .versions import latest_version
 
 
 def init_dataset(
@@ -77,7 +79,7 @@ class Dataset(Registered):
         self._version.value = version
         self._use_output = use_output
         self._clauses = dict(clauses or {})
-        self._is_query = not self._clauses.keys() <= {"limit"}
+        self._links = Links()
         self._new_records = 0
 
     def insert(
@@ -116,7 +118,7 @@ class Dataset(Registered):
     def fetch(self, batch_size: int | None = None, *, cursor: str | None = None) -> Rows[Row]:
         """Stream the rows, newest first. `cursor` resumes from the `cursor` of an error."""
         size = checked_batch_size(batch_size)
-        return Rows(lambda: self._open_pager(size, cursor), self._prepare, self._clauses.get("limit"))
+        return Rows(lambda: self._start_read(size, cursor), self._prepare)
 
     def __iter__(self) -> Rows[Row]:
         return self.fetch()
@@ -124,10 +126,7 @@ class Dataset(Registered):
     @property
     def version(self) -> str:
         """The pinned version, else the newest transaction, or "0" for a dataset that was never written to."""
-        if (pinned := self._pinned_version()) is not None:
-            return pinned
-        self._flush_own_rows()
-        return latest_version(self._destination.account, "dataset", self.id)
+        return self._pinned_version() or latest_version(self._source())
 
     def summarize(self, summarize_data: bool = True) -> DatasetSummary:
         self.flush()
@@ -152,6 +151,7 @@ class Dataset(Registered):
     def _write(self, id: str, row: Row) -> str:
         id = row["id"] = events.row_id(id)
         self._destination.write(row, self._state.masking_function)
+        self._links.forget()
         return id
 
     def _pinned_version(self) -> str | None:
@@ -165,16 +165,28 @@ class Dataset(Registered):
 
         return self._version.get(assigned)
 
-    def _open_pager(self, batch_size: int | None, cursor: str | None) -> Pager[Row]:
+    def _source(self) -> Source:
         self._flush_own_rows()
-        account, version = self._destination.account, self._pinned_version()
-        limit = self._clauses.get("limit")
-        if not self._is_query:
-            batch_size = batch_size or (limit if limit and limit < PAGE_ROWS else None)
-            return fetch_pager(account, "dataset", self.id, batch_size, cursor, version)
-        page_rows = min(batch_size or PAGE_ROWS, limit or PAGE_ROWS)
-        query = select_all("dataset", self.id, {**self._clauses, "limit": page_rows})
-        return account.client.queries.iterate(query, cursor=cursor, version=version)
+        return Source(self._destination.account, "dataset", self.id, self._clauses)
+
+    def _start_read(self, batch_size: int | None, cursor: str | None) -> NextPage:
+        source, version = self._source(), self._pinned_version()
+        if version is not None:
+            return Reader(source, version, batch_size, cursor).next_page
+        return self._links.start_read(source, batch_size, cursor)
+
+    def _link(self) -> Callable[[], str | None]:
+        """For a new experiment: finds the version of the rows that the program runs it on."""
+        link = self._links.link()
+        return lambda: self._pinned_version() or self._links.version_for(link, self._source)
+
+    def _for_one_run(self) -> tuple["Dataset", Rows[Row]]:
+        """The rows, and the dataset at their version. Other users of this object do not affect either."""
+        reading, pinned = copy.copy(self), copy.copy(self)
+        reading._links = Links()
+        pinned._environment, pinned._version = None, Once("the dataset's version")
+        pinned._version.value = reading._link()()
+        return pinned, reading.fetch()
 
     def _prepare(self, page: list[Row]) -> list[Row]:
         # Old datasets have `output` in place of `expected`.
@@ -182,4 +194,4 @@ class Dataset(Registered):
         for row in page:
             if other in row and row.get(wanted) is None:
                 row[wanted] = row.pop(other)
-        return with_attachments(page, self._destination.account) if self._is_query else page
+        return page

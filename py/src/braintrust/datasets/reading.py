@@ -1,138 +1,139 @@
-"""Reads the rows of a dataset or an experiment as a stream."""
+"""Reads the rows of a dataset or an experiment, a page at a time."""
 
-import re
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from braintrust._runtime.threads import in_background
 from braintrust._session.account import Account
-from braintrust.api._services.event_pages import Fetchable
+from braintrust.api._services.btql import select_all
+from braintrust.api._services.event_pages import Fetchable, RawPage
+from braintrust.api._services.queries import paginate_query
 from braintrust.api.errors import BraintrustHTTPError, BraintrustResponseTooLargeError
 from braintrust.api.pagination import Pager, paginate_events
-from braintrust.api.policies import require_count
 from braintrust.tracing.attachments import REFERENCE_MARK, open_references
 
 Row = dict[str, Any]
-T = TypeVar("T")
-PAGE_ROWS = 1000
+_PAGE_ROWS = 1000
 _PAGE_BYTES = 16 * 2**20
 _PAGE_ROWS_AFTER_500 = 100
 _USER_FIELDS = ("input", "output", "expected", "metadata")
 
 
-class Rows(Iterator[T], Generic[T]):
-    """Rows, newest first and each id once. The next page is fetched while this one is used.
+@dataclass(frozen=True)
+class Source:
+    """The rows of one object that pass `clauses`, which are BTQL's."""
 
-    After an error, iterating the same object again goes on where it stopped. The error's `cursor` does so for a
-    new `fetch(cursor=...)`.
-    """
+    account: Account
+    kind: Fetchable
+    id: str
+    clauses: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Digest:
+    """Enough about the rows that a read gave to tell whether another read gives the same ones."""
+
+    count: int = 0
+    checksum: int = 0
+    #: The highest transaction id among them. None if a query left that column out.
+    newest: int | None = 0
+    is_complete: bool = field(default=False, compare=False)
+    #: The Date header of the last page.
+    date: str | None = field(default=None, compare=False)
+
+    def add(self, rows: list[Row]) -> None:
+        self.count += len(rows)
+        if self.newest is not None:
+            try:
+                transactions = [row["_xact_id"] for row in rows]
+                self.checksum += sum(map(hash, zip([row["id"] for row in rows], transactions, strict=True)))
+                self.newest = max([self.newest, *map(int, set(transactions))])
+            except (KeyError, TypeError, ValueError):
+                self.newest = None
+
+
+class Reader:
+    """One read, with attachments opened. Without `batch_size`, pages shrink when rows are large or a page fails."""
 
     def __init__(
-        self, open_pager: Callable[[], Pager[Row]], prepare: Callable[[list[Row]], list[T]], limit: int | None = None
+        self, source: Source, version: str | None = None, batch_size: int | None = None, cursor: str | None = None
     ) -> None:
-        self._open_pager = open_pager
-        self._prepare = prepare
-        self._left = limit
-        self._pager: Pager[Row] | None = None
-        self._page: Iterator[T] = iter(())
-        self._ahead: Future[list[Row]] | None = None
+        self.digest = Digest()
+        #: Whether the last page had room for more rows.
+        self.had_room = False
+        self._source = source
+        self._version = version
+        self._left: int | None = source.clauses.get("limit")
+        self._is_query = not source.clauses.keys() <= {"limit"}
+        limit = self._left or _PAGE_ROWS
+        if source.clauses.get("sort"):
+            # A sorted query has no cursor, so its one page must hold every row.
+            self._page_rows, self._may_shrink = limit, False
+        else:
+            self._page_rows, self._may_shrink = min(batch_size or _PAGE_ROWS, self._left or 2**63), not batch_size
+        self._pager: Pager[Row] = (
+            paginate_query(self._query(None), lambda at: (self._read(at, "data"), self._asked), cursor)
+            if self._is_query
+            else paginate_events(lambda at: self._read(at, "events"), cursor, f"The fetch of the {source.kind}")
+        )
+        self._asked = self._page_rows
 
-    def __next__(self) -> T:
-        while True:
-            for row in self._page:
-                return row
-            page = self._next_page()
-            if not page:
-                raise StopIteration
-            self._page = iter(self._prepare(page))
-
-    def _next_page(self) -> list[Row]:
-        if self._left == 0:
-            return []
-        pager = self._pager = self._pager or self._open_pager()
-        ahead = self._ahead
-        if ahead is not None:
-            ahead.exception()  # Waits. If this is interrupted, the page is still there for the next call.
-            self._ahead = None
-        page = (next(pager.pages(), []) if ahead is None else ahead.result())[: self._left]
+    def next_page(self) -> list[Row]:
+        """Empty at the end. After an error, it asks for the same page again."""
+        page = [] if self._left == 0 else next(self._pager.pages(), [])
         if self._left is not None:
+            del page[self._left :]
             self._left -= len(page)
-        if page and self._left != 0:
-            self._ahead = in_background(lambda: next(pager.pages(), []))
+        self.digest.add(page)
+        self.digest.is_complete = not page or self._left == 0
         return page
 
-
-def fetch_pager(
-    account: Account,
-    kind: Fetchable,
-    object_id: str,
-    batch_size: int | None,
-    cursor: str | None,
-    version: str | None = None,
-) -> Pager[Row]:
-    """An object's rows, with their attachments opened. Without `batch_size`, pages shrink when rows are large."""
-    limit = batch_size or PAGE_ROWS
-
-    def fetch(at: str | None) -> tuple[Any, bytes]:
-        nonlocal limit
-        while True:
-            body = {"limit": limit, "cursor": at, "version": version}
-            try:
-                return account.client.event_pages.fetch(kind, object_id, {k: v for k, v in body.items() if v})
-            except (BraintrustResponseTooLargeError, BraintrustHTTPError) as error:
-                if batch_size or not _is_about_size(error, limit):
-                    raise
-                limit = max(1, limit // 10)
-
-    def read(at: str | None) -> Any:
-        nonlocal limit
-        page, data = fetch(at)
-        rows = page.get("events") if isinstance(page, dict) else None
+    def _read(self, cursor: str | None, key: str) -> Any:
+        page = self._request_what_fits(cursor)
+        self.digest.date, self._asked = page.date, self._page_rows
+        rows = page.value.get(key) if isinstance(page.value, dict) else None
         if rows and isinstance(rows, list):
-            if not batch_size:
-                limit = max(1, min(limit, _PAGE_BYTES * len(rows) // len(data)))
+            self.had_room = len(rows) < self._asked
+            if self._may_shrink:
+                self._page_rows = max(1, min(self._page_rows, _PAGE_BYTES * len(rows) // len(page.body)))
             # Searching the bytes takes far less time than walking the rows.
-            if REFERENCE_MARK in data:
-                with_attachments(rows, account)
-        return page
+            if REFERENCE_MARK in page.body:
+                _open_attachments(rows, self._source.account)
+        return page.value
 
-    return paginate_events(read, cursor, f"The fetch of the {kind}")
+    def _request_what_fits(self, cursor: str | None) -> RawPage:
+        while True:
+            try:
+                return self._request(cursor)
+            except (BraintrustResponseTooLargeError, BraintrustHTTPError) as error:
+                if not (self._may_shrink and _is_about_size(error, self._page_rows)):
+                    raise
+                self._page_rows = max(1, self._page_rows // 10)
+
+    def _request(self, cursor: str | None) -> RawPage:
+        source = self._source
+        pages = source.account.client.event_pages
+        if self._is_query:
+            return pages.query(self._query(cursor), self._version)
+        body = {"limit": self._page_rows, "cursor": cursor, "version": self._version}
+        return pages.fetch(source.kind, source.id, {name: value for name, value in body.items() if value})
+
+    def _query(self, cursor: str | None) -> dict[str, Any]:
+        source = self._source
+        query = select_all(source.kind, source.id, {**source.clauses, "limit": self._page_rows})
+        return {**query, "cursor": cursor} if cursor else query
 
 
-def _is_about_size(error: BraintrustResponseTooLargeError | BraintrustHTTPError, limit: int) -> bool:
+def _is_about_size(error: BraintrustResponseTooLargeError | BraintrustHTTPError, page_rows: int) -> bool:
     if isinstance(error, BraintrustHTTPError):
         # The service is known to answer 500 to pages that it finds too large.
-        return error.status_code == 500 and limit > _PAGE_ROWS_AFTER_500
-    return limit > 1
+        return error.status_code == 500 and page_rows > _PAGE_ROWS_AFTER_500
+    return page_rows > 1
 
 
-def checked_batch_size(batch_size: int | None) -> int | None:
-    if batch_size is not None:
-        require_count("batch_size", batch_size)
-    return batch_size
-
-
-def with_attachments(page: list[Row], account: Account) -> list[Row]:
-    for row in page:
-        for field in _USER_FIELDS:
-            value = row.get(field)
+def _open_attachments(rows: list[Row], account: Account) -> None:
+    for row in rows:
+        for name in _USER_FIELDS:
+            value = row.get(name)
             if type(value) is dict or type(value) is list:
-                row[field] = open_references(value, account)
-    return page
-
-
-def latest_version(account: Account, kind: str, object_id: str) -> str:
-    """The newest transaction, or "0". Fetches are ordered by a row's first write, so their first row would not do."""
-    if not re.fullmatch(r"[\w-]+", object_id):
-        raise ValueError(f"{object_id!r} is not the id of a {kind}")
-    query = f"SELECT _xact_id FROM {kind}('{object_id}') ORDER BY _xact_id DESC LIMIT 1"
-    queries = account.client.queries
-    newest = queries.query(query)["data"]
-    try:
-        # A deletion shows only in the history, and a version from before it would bring the row back.
-        newest += queries.query(query, audit_log=True)["data"]
-    except BraintrustHTTPError as error:
-        if error.status_code not in (400, 501):  # A server that cannot sort its history.
-            raise
-    return str(max((int(row["_xact_id"]) for row in newest), default=0))
+                row[name] = open_references(value, account)

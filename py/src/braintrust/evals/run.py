@@ -157,8 +157,8 @@ class Run:
         if isinstance(data, ReadonlyExperiment):
             data = rows_from_thread(await self._requests.call(data.as_dataset), self._requests)
         elif isinstance(data, Dataset):
-            self._dataset = data
-            data = rows_from_thread(data, self._requests)
+            self._dataset, rows = await self._requests.call(data._for_one_run)
+            data = rows_from_thread(rows, self._requests)
         return read_cases(data)
 
     async def _start_trials(self, cases: AsyncGenerator[EvalCase, None], count: int | None) -> None:

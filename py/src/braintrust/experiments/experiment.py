@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 from braintrust._session.account import Account
 from braintrust._session.once import Once
 from braintrust.api._services.baselines import Baseline
-from braintrust.api._services.btql import select_all
 from braintrust.api.errors import BraintrustAPIError
-from braintrust.datasets.reading import Row, Rows, checked_batch_size, fetch_pager, latest_version, with_attachments
+from braintrust.datasets.reading import Reader, Row, Source
 from braintrust.datasets.registered import Registered
+from braintrust.datasets.rows import Rows, checked_batch_size
+from braintrust.datasets.versions import latest_version
 from braintrust.tracing.container import SpanContainer
 from braintrust.tracing.sink import Sink
 
@@ -35,14 +36,17 @@ class _Readable:
     @property
     def version(self) -> str:
         """The newest transaction, or "0" for an experiment without rows."""
-        return latest_version(self._account, "experiment", self._id_for_reading())
+        return latest_version(self._source())
 
     def _id_for_reading(self) -> str:
         raise NotImplementedError
 
+    def _source(self, **clauses: Any) -> Source:
+        return Source(self._account, "experiment", self._id_for_reading(), clauses)
+
     def _rows(self, batch_size: int | None, cursor: str | None, shape: Callable[[list[Row]], list[T]]) -> Rows[T]:
-        account, size = self._account, checked_batch_size(batch_size)
-        return Rows(lambda: fetch_pager(account, "experiment", self._id_for_reading(), size, cursor), shape)
+        size = checked_batch_size(batch_size)
+        return Rows(lambda: Reader(self._source(), None, size, cursor).next_page, shape)
 
 
 def _case(row: Row) -> Row:
@@ -116,8 +120,7 @@ class Experiment(SpanContainer, Registered, _Readable):
 
     def query_spans(self, filter: Mapping[str, Any]) -> list[Row]:
         """The spans that match a BTQL filter tree."""
-        query = select_all("experiment", self._id_for_reading(), {"filter": filter})
-        return with_attachments(list(self._account.client.queries.iterate(query)), self._account)
+        return [row for page in iter(Reader(self._source(filter=filter)).next_page, []) for row in page]
 
     def fetch_base_experiment(self) -> Baseline | None:
         """The `id` and `name` of the experiment that this one is compared to, or None if there is none."""

@@ -1,21 +1,19 @@
 """`init`, and the shortcuts to the experiment that it makes current."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, overload
 
 from braintrust._rows import events
 from braintrust._rows.serializable import Serializable
 from braintrust._session.destinations import Destination
 from braintrust._session.state import BraintrustState, get_state
+from braintrust.datasets.dataset import Dataset
 from braintrust.tracing.sink import Sink
 
 from .experiment import Experiment, ReadonlyExperiment
 from .git import GitMetadataSettings, RepoInfo, git_fields
 from .summaries import ExperimentSummary
-
-if TYPE_CHECKING:
-    from braintrust.datasets.dataset import Dataset
 
 
 @overload
@@ -23,7 +21,7 @@ def init(
     project: str | None = ...,
     experiment: str | None = ...,
     description: str | None = ...,
-    dataset: "Dataset | Mapping[str, Any] | None" = ...,
+    dataset: Dataset | Mapping[str, Any] | None = ...,
     parameters: Any = ...,
     open: Literal[False] = ...,
     base_experiment: str | None = ...,
@@ -58,7 +56,7 @@ def init(
     project: str | None = None,
     experiment: str | None = None,
     description: str | None = None,
-    dataset: "Dataset | Mapping[str, Any] | None" = None,
+    dataset: Dataset | Mapping[str, Any] | None = None,
     parameters: Any = None,
     open: bool = False,
     base_experiment: str | None = None,
@@ -99,15 +97,12 @@ def init(
         "tags": tags,
         "repo_info": _as_dict(repo_info),
     }
-    links = {name: _linked(name, value) for name, value in (("dataset", dataset), ("parameters", parameters))}
+    links = [_link("dataset", dataset), _link("parameters", parameters)]
 
     def late_fields() -> dict[str, Any]:
         found = {} if repo_info else git_fields(account.org.git_metadata, _as_dict(git_metadata_settings))
-        for name, link in links.items():
-            if link is not None:
-                is_dict = isinstance(link, Mapping)
-                found[f"{name}_id"] = link["id"] if is_dict else link.id
-                found[f"{name}_version"] = link.get("version") if is_dict else link.version
+        for link in links:
+            found.update(link())
         return {name: value for name, value in found.items() if value is not None}
 
     destination = Destination(
@@ -137,12 +132,19 @@ def _as_dict(value: Serializable | Mapping[str, Any] | None) -> Mapping[str, Any
     return value.as_dict() if isinstance(value, Serializable) else value
 
 
-def _linked(name: str, value: Any) -> Any:
-    # On the type too, because reading a dataset's `id` makes a request.
-    has_id = "id" in value if isinstance(value, Mapping) else hasattr(type(value), "id") or hasattr(value, "id")
-    if value is not None and not has_id:
-        raise ValueError(f"{name} must be a loaded object or a dict with an id, got {type(value).__name__}")
-    return value
+def _link(name: str, value: Any) -> Callable[[], dict[str, Any]]:
+    """Finds the fields that link an experiment to its dataset or its parameters."""
+    id, version = f"{name}_id", f"{name}_version"
+    if value is None:
+        return dict
+    if isinstance(value, Dataset):
+        find_version = value._link()
+        return lambda: {id: value.id, version: find_version()}
+    if isinstance(value, Mapping) and "id" in value:
+        return lambda: {id: value["id"], version: value.get("version")}
+    if hasattr(value, "id"):
+        return lambda: {id: value.id, version: value.version}
+    raise ValueError(f"{name} must be a loaded object or a dict with an id, got {type(value).__name__}")
 
 
 def log(**event: Any) -> str:

@@ -95,6 +95,13 @@ def select_all(source: str, object_id: str, clauses: Mapping[str, Any]) -> dict[
     }
 
 
+def newest_transaction(source: str, object_id: str) -> dict[str, Any]:
+    """The tree for the highest `_xact_id` of one object."""
+    column = {"op": "ident", "name": ["_xact_id"]}
+    clauses = {"select": [{"expr": column, "alias": "_xact_id"}], "sort": [{"expr": column, "dir": "desc"}], "limit": 1}
+    return select_all(source, object_id, clauses)
+
+
 def equals(column: str, value: object) -> dict[str, Any]:
     """The tree for a filter on one column."""
     return {"op": "eq", "left": {"op": "ident", "name": [column]}, "right": {"op": "literal", "value": value}}

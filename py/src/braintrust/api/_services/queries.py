@@ -60,14 +60,7 @@ class QueriesAPI(Service):
         given = {name: value for name, value in fields.items() if value is not None}
         if taken := sorted(fields.keys() & (extra_body or {}).keys()):
             raise ValueError(f"extra_body cannot hold {taken}: pass each as its own argument")
-        response = self._send(BTQL, body={**given, **(extra_body or {})})
-        result = response.json() if fmt == "json" else {"data": _lines(response)}
-        rows = result.get("data") if isinstance(result, dict) else None
-        if not isinstance(rows, list) or set(map(type, rows)) - {dict}:
-            raise response.unexpected("the rows of a query")
-        if following := result.get("cursor") or response.headers.get("x-bt-cursor"):
-            result["cursor"] = following
-        return cast("QueryResult", result)
+        return query_result(self._send(BTQL, body={**given, **(extra_body or {})}), fmt)
 
     def iterate(
         self,
@@ -91,12 +84,8 @@ class QueriesAPI(Service):
             query, limit = with_limit(query, _PAGE_SIZE), _PAGE_SIZE
         if limit < 1:
             raise ValueError(f"The query's limit is the size of a page and must be at least 1, got {limit}")
-        cut_short = (
-            f"The query filled its limit of {limit} rows and the server gave no cursor, so more rows may exist. "
-            "Sorted and aggregate queries cannot be paged: drop the sort, raise the limit, or use queries.query()"
-        )
 
-        def read(at: str | None) -> Page:
+        def read(at: str | None) -> tuple[QueryResult, int]:
             result = self.query(
                 query,
                 fmt=fmt,
@@ -106,10 +95,36 @@ class QueriesAPI(Service):
                 tz_offset=tz_offset,
                 extra_body=extra_body,
             )
-            rows, following = result["data"], result.get("cursor") or None
-            return Page(rows, following, cut_short if len(rows) >= limit and not following else None)
+            return result, limit
 
-        return Pager(read, cursor, _not_on_earlier_pages() if not audit_log and id_names_one_row(query) else list)
+        return paginate_query(query, read, cursor, is_history=bool(audit_log))
+
+
+def query_result(response: Response, fmt: Format = "json") -> QueryResult:
+    result = response.json() if fmt == "json" else {"data": _lines(response)}
+    rows = result.get("data") if isinstance(result, dict) else None
+    if not isinstance(rows, list) or set(map(type, rows)) - {dict}:
+        raise response.unexpected("the rows of a query")
+    if following := result.get("cursor") or response.headers.get("x-bt-cursor"):
+        result["cursor"] = following
+    return cast("QueryResult", result)
+
+
+def paginate_query(
+    query: Query, fetch: Callable[[str | None], tuple[QueryResult, int]], cursor: str | None, is_history: bool = False
+) -> Pager[Row]:
+    """The rows of the pages that `fetch` gives for each cursor, each with the limit that it asked for."""
+
+    def read(at: str | None) -> Page:
+        result, limit = fetch(at)
+        rows, following = result["data"], result.get("cursor") or None
+        cut_short = (
+            f"The query filled its limit of {limit} rows and the server gave no cursor, so more rows may exist. "
+            "Sorted and aggregate queries cannot be paged: drop the sort, raise the limit, or use queries.query()"
+        )
+        return Page(rows, following, cut_short if len(rows) >= limit and not following else None)
+
+    return Pager(read, cursor, _not_on_earlier_pages() if not is_history and id_names_one_row(query) else list)
 
 
 def _check(query: object, fmt: str) -> None:
