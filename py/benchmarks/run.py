@@ -19,7 +19,6 @@ from pathlib import Path
 from cases import CASES, Case, Figure
 
 HERE = Path(__file__).resolve().parent
-DISTRIBUTIONS = {"official": "braintrust", "ours": "braintrust-resilient"}
 HEADER = ("Case", "Work", "Official", "This SDK", "Ratio", "Goal", "Result")
 
 
@@ -97,14 +96,13 @@ def amount(figure: Figure, value: float) -> str:
 def describe(pythons: dict[str, str]) -> str:
     """The hardware and versions. It also compiles each SDK, so that no run pays for that."""
     parts = []
-    for side, python in pythons.items():
-        name = DISTRIBUTIONS[side]
+    for python in pythons.values():
         code = (
             "import braintrust, compileall, importlib.metadata as m, platform as p;"
             "compileall.compile_dir(braintrust.__path__[0], quiet=2);"
-            f"print(m.version('{name}'), 'on', p.python_implementation(), p.python_version())"
+            "print(m.version('braintrust'), 'on', p.python_implementation(), p.python_version())"
         )
-        parts.append(f"{name} {subprocess.check_output([python, '-c', code], text=True).strip()}")
+        parts.append(f"braintrust {subprocess.check_output([python, '-c', code], text=True).strip()}")
     info = Path("/proc/cpuinfo")
     models = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []
     processor = models[0].partition(": ")[2] if models else platform.processor()
@@ -115,7 +113,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"cases: {' '.join(case.name for case in CASES)}")
     parser.add_argument("cases", nargs="*", default=["*"], help="names or patterns such as 'log*' (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each case on each side (default: 3)")
-    parser.add_argument("--only", choices=DISTRIBUTIONS, help="run one side")
+    parser.add_argument("--only", choices=("official", "ours"), help="run one side")
     parser.add_argument("--scale", type=float, default=1, help="multiply the amount of work in each case")
     parser.add_argument("--markdown", action="store_true", help="print a Markdown table")
     parser.add_argument("--profile", action="store_true", help="print this SDK's CPU profile instead of times")

@@ -1,5 +1,5 @@
-"""The version of this package."""
+"""The version of this package, as installers show it."""
 
-from ._runtime.about import VERSION
+from ._runtime.about import DISTRIBUTION_VERSION as VERSION
 
 __all__ = ["VERSION"]

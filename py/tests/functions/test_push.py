@@ -51,7 +51,7 @@ def needs(name):
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
-    pending = [*needs("braintrust-resilient"), "pydantic"]
+    pending = [*needs("braintrust"), "pydantic"]
     for name in pending:
         installed = metadata.distribution(name)
         kept = (each for each in installed.files if each.parts[0] != ".." and ".dist-info" not in each.parts[0])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -89,3 +90,28 @@ def test_the_readmes_first_example_runs_outside_the_checkout(installed, tmp_path
     program, *arguments = command.split()
     (tmp_path / arguments[-1]).write_text(code, encoding="utf-8")
     assert "100.00% 'exact' score" in run(installed / program, *arguments, cwd=tmp_path)
+
+
+@pytest.fixture(scope="module", params=["pip", "uv"])
+def over_official(request, built, tmp_path_factory):
+    """An environment that got the official SDK, then this one, then a package that depends on `braintrust`."""
+    folder = tmp_path_factory.mktemp(request.param)
+    python = environment_with("braintrust==0.58.0", folder) / "python"
+    installers = {
+        "pip": (python, "-m", "pip", "install"),
+        "uv": (sys.executable, "-m", "uv", "pip", "install", "-p", python),
+    }
+    for requirement in (built[1], "braintrust-langchain"):
+        run(*installers[request.param], "--quiet", requirement, cwd=folder)
+    return python
+
+
+def test_it_replaces_the_official_sdk_and_satisfies_what_depends_on_that(over_official, tmp_path):
+    code = (
+        "import braintrust.version as v, importlib.metadata as m; print(v.VERSION, m.version('braintrust'), v.__file__)"
+    )
+    ours, installed, file = run(over_official, "-c", code, cwd=tmp_path).split(maxsplit=2)
+    assert ours == installed
+    assert "+resilient." in installed
+    site = Path(file.strip()).parents[1]
+    assert {path.relative_to(site).as_posix() for path in site.glob("braintrust/**/*.py")} <= SHIPPED.keys()

@@ -84,8 +84,7 @@ def test_without_jsonschema_validate_says_what_to_install():
         "braintrust.RemoteEvalParameters(None, None, 'n', 's', None, {}, {}).validate({})"
     )
     assert (
-        "braintrust-resilient[jsonschema]"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+        "pip install jsonschema" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from braintrust._runtime.about import VERSION
+from braintrust._runtime.about import DISTRIBUTION_VERSION
 
 _COMMANDS = {
     "eval": "run evals, and fail when they do",
@@ -29,7 +29,7 @@ def _add_verbose(parser: argparse.ArgumentParser, default: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="braintrust", description="Run evals and manage what is sent to Braintrust.")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {DISTRIBUTION_VERSION}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     chosen = next((argument for argument in arguments if not argument.startswith("-")), None)
     _add_verbose(parser, default=False)

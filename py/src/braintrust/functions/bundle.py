@@ -12,11 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from braintrust._runtime import env
+from braintrust._runtime.about import DISTRIBUTION
 
 from .sandboxes import RUNNING_PYTHON
 from .sources import SDK_FOLDER, Sources
 
-_DISTRIBUTION = "braintrust-resilient"
 _LOADER = "register.py"
 # Bundled at the installed version without being listed. Any other name could be a private package, and must not be
 # looked up in a public index.
@@ -32,7 +32,7 @@ def build_bundle(sources: Sources, requirements: Path | None) -> bytes:
         raise ValueError("A bundle is started through its own module `register`. Give your module another name.")
     with tempfile.TemporaryDirectory(prefix="braintrust-bundle-") as temporary:
         target = Path(temporary)
-        own = [each for each in metadata.requires(_DISTRIBUTION) or () if "extra ==" not in each]
+        own = [each for each in metadata.requires(DISTRIBUTION) or () if "extra ==" not in each]
         _install(target, [*own, *(["--requirement", str(requirements)] if requirements else [])])
         if pins := _well_known_pins(sources, _top_level_names(_files_in(target))):
             _install(target, pins)

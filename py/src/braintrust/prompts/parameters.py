@@ -35,7 +35,7 @@ def schema_violation(schema: dict[str, Any], data: Any) -> str | None:
         from jsonschema import Draft202012Validator, exceptions, validators
         from referencing import Registry
     except ImportError as error:
-        raise ImportError("Checking parameters needs jsonschema: install braintrust-resilient[jsonschema]") from error
+        raise ImportError("Checking parameters needs jsonschema: pip install jsonschema") from error
     # With a registry of its own, a `$ref` to a URL is an error and is never fetched.
     validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     worst = exceptions.best_match(validator.iter_errors(data))

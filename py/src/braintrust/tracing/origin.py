@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 from braintrust._runtime import env
-from braintrust._runtime.about import VERSION
+from braintrust._runtime.about import NAME, VERSION
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _HOSTS = (
@@ -26,7 +26,7 @@ _HOSTS = (
 
 def span_origin(environment: Mapping[str, str] | None = None) -> dict[str, Any]:
     origin: dict[str, Any] = {
-        "name": "braintrust-resilient",
+        "name": NAME,
         "version": VERSION,
         "instrumentation": {"name": "braintrust-python-logger"},
     }

@@ -5,7 +5,7 @@ import time
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from braintrust._runtime.about import VERSION
+from braintrust._runtime.about import NAME, VERSION
 from braintrust.api.breaker import BreakerState, Refusal, Ticket
 from braintrust.api.errors import BraintrustAPIError, BraintrustCircuitOpenError, BraintrustTransportError
 from braintrust.api.options import CallOptions
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from .transport import Transport
 
-_BASE_HEADERS = {"user-agent": f"braintrust-resilient/{VERSION}", "accept-encoding": "gzip"}
+_BASE_HEADERS = {"user-agent": f"{NAME}/{VERSION}", "accept-encoding": "gzip"}
 # A request that cannot be repeated only takes a connection that has just proved itself. Servers commonly
 # close idle ones after 5 s, and load balancers after 60 s.
 _MAX_IDLE_AGE = 50.0
