@@ -2,7 +2,7 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: fa3c17333883eeff8bb30d5add8488554d90b4ed91644753b2da28e82843f81b
+# Content SHA-256: 17bf0df3adf4d459d386d9c9b6f0e632fa9b064d40b365aea272a7a8887ee0a7
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
@@ -15,6 +15,7 @@ from braintrust.api._generated.models.common import (
     PromptOptionsNullish,
     PromptParserNullish,
 )
+from braintrust.api._generated.models.experiments import RepoInfo
 
 
 class CodeBundleLocationExperimentPositionClassifier(TypedDict):
@@ -129,6 +130,49 @@ class PromptDataToolFunctionsItemGlobal(TypedDict):
     function_type: NotRequired[FunctionTypeEnum]
 
 
+class ResponseFormatJsonSchema(TypedDict):
+    name: str
+    description: NotRequired[str]
+    schema: NotRequired[Mapping[str, Any] | str]
+    strict: NotRequired[bool | None]
+
+
+class ResponseFormatNullishJsonObject(TypedDict):
+    type: Literal["json_object"]
+
+
+class ResponseFormatNullishJsonSchema(TypedDict):
+    type: Literal["json_schema"]
+    json_schema: ResponseFormatJsonSchema
+
+
+class ResponseFormatNullishText(TypedDict):
+    type: Literal["text"]
+
+
+class RunEvalDataVariant1(TypedDict):
+    dataset_id: str
+    dataset_version: NotRequired[str | None]
+    dataset_environment: NotRequired[str | None]
+    _internal_btql: NotRequired[Mapping[str, Any] | None]
+
+
+class RunEvalDataVariant2(TypedDict):
+    project_name: str
+    dataset_name: str
+    dataset_version: NotRequired[str | None]
+    dataset_environment: NotRequired[str | None]
+    _internal_btql: NotRequired[Mapping[str, Any] | None]
+
+
+class RunEvalDataVariant3(TypedDict):
+    data: Sequence[Any]
+
+
+class RunEvalMcpAuthValue(TypedDict):
+    oauth_token: NotRequired[str]
+
+
 StreamingMode: TypeAlias = Literal["auto", "parallel", "json", "text"] | None
 
 
@@ -168,6 +212,11 @@ class InvokeParentObject(TypedDict):
     object_id: str
     row_ids: NotRequired[InvokeParentObjectRowIds | None]
     propagated_event: NotRequired[Mapping[str, Any] | None]
+
+
+ResponseFormatNullish: TypeAlias = (
+    ResponseFormatNullishJsonObject | ResponseFormatNullishJsonSchema | ResponseFormatNullishText | None
+)
 
 
 class CodeBundle(TypedDict):
@@ -214,3 +263,29 @@ FunctionId: TypeAlias = (
     | FunctionIdVariant6
     | FunctionIdVariant7
 )
+
+
+class RunEval(TypedDict):
+    project_id: str
+    data: RunEvalDataVariant1 | RunEvalDataVariant2 | RunEvalDataVariant3
+    name: NotRequired[str]
+    parameters: NotRequired[Mapping[str, Any]]
+    task: FunctionId
+    scores: Sequence[FunctionId]
+    experiment_name: NotRequired[str]
+    metadata: NotRequired[Mapping[str, Any]]
+    parent: NotRequired[InvokeParent]
+    stream: NotRequired[bool]
+    trial_count: NotRequired[float | None]
+    is_public: NotRequired[bool | None]
+    timeout: NotRequired[float | None]
+    max_concurrency: NotRequired[float | None]
+    base_experiment_name: NotRequired[str | None]
+    base_experiment_id: NotRequired[str | None]
+    git_metadata_settings: NotRequired[GitMetadataSettings | None]
+    repo_info: NotRequired[RepoInfo | None]
+    strict: NotRequired[bool | None]
+    stop_token: NotRequired[str | None]
+    extra_messages: NotRequired[str]
+    tags: NotRequired[Sequence[str]]
+    mcp_auth: NotRequired[Mapping[str, RunEvalMcpAuthValue]]
