@@ -3,7 +3,10 @@
 from ._runtime import exit_hook as _exit_hook, lazy as _lazy, left_out as _left_out  # noqa: F401
 
 #: Reachable as attributes after a bare `import braintrust`.
-_MODULES = ("api", "framework", "generated_types", "score", "util", "version", "xact_ids")
+_MODULES = (
+    *("api", "framework", "framework2", "functions", "generated_types", "git_fields", "logger", "logs", "parameters"),
+    *("prompt", "sandbox", "score", "span_types", "trace", "util", "version", "xact_ids"),
+)
 
 # Importing `typing` for this name alone would be most of the package's import time.
 TYPE_CHECKING = False

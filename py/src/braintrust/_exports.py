@@ -68,6 +68,7 @@ from .functions.sandboxes import (
     register_sandbox as register_sandbox,
 )
 from .functions.stream import BraintrustStream as BraintrustStream
+from .generated_types import SpanAttributes as SpanAttributes
 from .prompts.load_info import LoadedResource as LoadedResource, LoadInfo as LoadInfo
 from .prompts.loading import (
     get_prompt_versions as get_prompt_versions,

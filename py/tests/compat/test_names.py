@@ -120,7 +120,7 @@ OTHER_NAMES = """
     DataSummary Dataset Logger BraintrustLogHandler Span NOOP_SPAN SpanTypeAttribute TracedThreadPoolExecutor
     parent_context traced current_span flush set_masking_function Prompt EvalHooks BraintrustInvokeError
     BraintrustStream BraintrustTextChunk BraintrustJsonChunk BraintrustErrorChunk BraintrustConsoleChunk
-    BraintrustProgressChunk BaseAttachment projects
+    BraintrustProgressChunk BaseAttachment projects SpanAttributes
 """.split()  # noqa: SIM905
 ADDED_NAMES = """
     BraintrustDeliveryError BraintrustStreamChunk CaseCounts ClientConfig CodeFunction CodeParameters CodePrompt
@@ -144,7 +144,7 @@ NOT_KEPT = {
         api.OrganizationInfo.from_dict framework.ReporterDef.as_dict framework.ReporterDef.as_json
         framework.ReporterDef.from_dict framework.ReporterDef.from_dict_deep project.add_code_function
         project.add_parameters project.add_prompt""",
-    "a tag that the pinned OpenAPI document lacks": "api.BraintrustOpenApiClient.project_groups",
+    "what the pinned OpenAPI document lacks": "api.BraintrustOpenApiClient.project_groups SpanAttributes.log_level",
 }
 #: Programs get these from the SDK and do not construct them.
 HANDLES = {"Dataset", "EvalHooks", "Experiment", "Logger", "Prompt", "ReadonlyExperiment"}

@@ -13,9 +13,19 @@ from braintrust.api import types
 from rest_surface import spec
 
 SHARED_NAMES = """
-    ChatCompletionContentPart ChatCompletionMessageParam ChatCompletionMessageToolCall DatasetEvent ExperimentEvent
-    FunctionData FunctionTypeEnum ModelParams ObjectReferenceNullish ProjectLogsEvent PromptBlockData RepoInfo
-    SavedFunctionId SpanAttributes SpanType
+    AISecret Acl AclObjectType Agent ApiKey AutomationStatus BatchedFacetData ChatCompletionContentPart
+    ChatCompletionContentPartFileFile ChatCompletionContentPartFileWithTitle ChatCompletionContentPartImageWithTitle
+    ChatCompletionContentPartText ChatCompletionContentPartTextWithTitle ChatCompletionMessageParam
+    ChatCompletionMessageReasoning ChatCompletionMessageToolCall Dataset DatasetEvent DatasetSnapshot EnvVar Experiment
+    ExperimentEvent FacetData Function FunctionData FunctionIdRef FunctionTypeEnum FunctionTypeEnumNullish GraphData
+    GraphEdge GraphNode Group GroupScope ImageRenderingMode MCPServer ModelParams NullableSavedFunctionId
+    ObjectReferenceNullish OnlineScoreConfig Organization Permission Project ProjectAutomation ProjectLogsEvent
+    ProjectScore ProjectScoreCategories ProjectScoreCategory ProjectScoreCondition ProjectScoreConfig ProjectScoreType
+    ProjectSettings ProjectTag Prompt PromptBlockData PromptBlockDataNullish PromptDataNullish PromptOptionsNullish
+    PromptParserNullish RepoInfo RetentionObjectType Role SavedFunctionId ServiceToken SpanAttributes SpanIFrame
+    SpanScope SpanType TopicAutomationConfig TopicAutomationDataScope TopicAutomationFacetModel
+    TopicDigestAutomationConfig TopicMapData TopicMapFunctionAutomation TopicMapGenerationSettings TraceScope User View
+    ViewData ViewDataSearch ViewOptions
 """
 
 
@@ -25,8 +35,9 @@ def test_the_names_in_both_modules_are_the_listed_ones():
     assert all(getattr(types, name) is getattr(generated_types, name) for name in shared)
 
 
-def test_rest_types_are_not_exported_from_the_top():
-    assert not any(getattr(braintrust, name, None) is getattr(types, name) for name in types.__all__)
+def test_the_only_rest_type_at_the_top_is_the_one_that_programs_import_from_there():
+    exported = [name for name in types.__all__ if getattr(braintrust, name, None) is getattr(types, name)]
+    assert exported == ["SpanAttributes"]
 
 
 def test_an_unknown_name_is_an_import_error():

@@ -20,9 +20,6 @@ _REASONS = {
         "DatasetPipeline SpanCustomizer WorkflowEval create_simulated_user dataset_pipeline define_workflow_eval "
         "set_span_customizers simulate_conversation simulation span_customizer workflow_eval"
     ),
-    "its modules are laid out differently. Import public names from braintrust itself": (
-        "framework2 functions.invoke git_fields logger logs parameters prompt sandbox span_types trace"
-    ),
     "it is in braintrust.api. Import it from there": (
         "BraintrustAPIError BraintrustClient BraintrustHTTPError BraintrustJSONDecodeError BraintrustOpenApiClient "
         "BraintrustTransportError LoginResult OrganizationInfo"

@@ -12,7 +12,17 @@ from typing import Any
 from braintrust._runtime.threads import in_thread
 from braintrust.api._services.invocation import EventStream
 
-from .chunks import BraintrustInvokeError, BraintrustStreamChunk, to_chunk
+# The official SDK has the chunks in this module.
+from .chunks import (
+    BraintrustConsoleChunk as BraintrustConsoleChunk,
+    BraintrustErrorChunk as BraintrustErrorChunk,
+    BraintrustInvokeError as BraintrustInvokeError,
+    BraintrustJsonChunk as BraintrustJsonChunk,
+    BraintrustProgressChunk as BraintrustProgressChunk,
+    BraintrustStreamChunk as BraintrustStreamChunk,
+    BraintrustTextChunk as BraintrustTextChunk,
+    to_chunk,
+)
 
 _UNKNOWN: Any = object()
 

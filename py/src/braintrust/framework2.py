@@ -1,0 +1,9 @@
+"""The official SDK's import path for publishing."""
+
+from . import (
+    CodeFunction as CodeFunction,
+    CodeParameters as CodeParameters,
+    CodePrompt as CodePrompt,
+    projects as projects,
+)
+from .functions.projects import Project as Project
