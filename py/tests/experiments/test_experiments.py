@@ -174,7 +174,7 @@ def test_git_metadata_in_full_and_overridden(braintrust_local, checkout):
     body = registered(braintrust_local)
     info = body["repo_info"]
     assert (info["branch"], info["dirty"], info["commit_message"], info["tag"]) == ("work", True, "Ünï\n\nbody", None)
-    assert 65_000 < len(info["git_diff"].encode()) <= 65_536 and body["ancestor_commits"] == [info["commit"]]
+    assert 65_000 < len(info["git_diff"].encode()) <= 65_536 and body["ancestor_commits"] == []
     assert registered(braintrust_local, repo_info=braintrust.RepoInfo(commit="abc"))["repo_info"]["branch"] is None
 
 

@@ -1,14 +1,18 @@
 """The state of the git checkout, as far as the organization and the caller both allow it to be recorded."""
 
 import dataclasses
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from braintrust._rows.serializable import Serializable
+from braintrust._runtime.programs import find_program
 
 _MAX_DIFF_BYTES = 64 * 1024
 _MAX_ANCESTORS = 1000
+_BASE_BRANCHES = ("main", "master", "develop")
 _OF_LAST_COMMIT = {
     "commit": "%H",
     "author_name": "%an",
@@ -65,8 +69,31 @@ def git_fields(*settings: Mapping[str, Any] | None) -> dict[str, Any]:
     fields: dict[str, Any] = {"repo_info": {name: value for name, value in info.items() if name in allowed}}
     if "commit" in allowed:
         # The service picks the baseline from these.
-        fields["ancestor_commits"] = (_git("rev-list", f"--max-count={_MAX_ANCESTORS}", "HEAD", "--") or "").split()
+        fields["ancestor_commits"] = _ancestors()
     return fields
+
+
+def _ancestors() -> list[str]:
+    """The base branch's history from where this work left it. A branch's own commits would compare it with itself."""
+    base_branch = _base_branch()
+    is_dirty = base_branch and _git("status", "--porcelain", "--untracked-files=no")
+    start = base_branch and _git("merge-base", "HEAD" if is_dirty else "HEAD^", base_branch)
+    commits = start and _git("rev-list", "--first-parent", f"--max-count={_MAX_ANCESTORS}", start, "--")
+    return (commits or "").split()
+
+
+def _base_branch() -> str | None:
+    usual = [f"refs/remotes/origin/{name}" for name in _BASE_BRANCHES]
+    found = [ref for ref in (_git("for-each-ref", "--format=%(refname)", *usual) or "").split() if ref in usual]
+    if len(found) == 1:
+        return found[0]
+    # Only a clone knows the remote's default without asking.
+    if default := _git("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
+        return default
+    if not _git("for-each-ref", "--count=1", "refs/remotes/origin"):
+        return None
+    named = re.match(r"ref: refs/heads/(\S+)", _git("ls-remote", "--symref", "origin", "HEAD") or "")
+    return f"refs/remotes/origin/{named[1]}" if named else None
 
 
 def _allowed(settings: Mapping[str, Any]) -> frozenset[str]:
@@ -78,9 +105,20 @@ def _git(*arguments: str) -> str | None:
     """None outside a checkout, or without git."""
     import subprocess
 
-    command = ["git", "--no-optional-locks", "-c", "log.showSignature=false", *arguments]
+    git = find_program("git")
+    if git is None:
+        return None
     try:
-        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=10, check=True)
+        done = subprocess.run(
+            [git, "--no-optional-locks", "-c", "log.showSignature=false", *arguments],
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            timeout=10,
+            check=True,
+            # Neither git nor ssh may ask for a password: ssh would on the session's terminal.
+            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never"},
+            start_new_session=True,
+        )
     except (OSError, subprocess.SubprocessError):
         return None
     return done.stdout.decode(errors="replace").strip() or None
