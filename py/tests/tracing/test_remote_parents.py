@@ -73,3 +73,19 @@ def test_a_foreign_trace_continues_in_the_current_logger_with_its_flags_and_stat
 )
 def test_an_invalid_traceparent_is_ignored(header):
     assert braintrust.extract_trace_context({"traceparent": header}) is None
+
+
+@pytest.mark.parametrize(
+    ("members", "kept"),
+    [
+        ([f"k{n}=v" for n in range(100)], slice(63)),
+        ([f"k{n}={'é' * 500}" for n in range(10)], slice(8)),
+        (["big=" + "x" * 9000, "small=1"], slice(1, 2)),
+        (["fits=" + "x" * 8150], slice(1)),
+        (["fits=" + "x" * 8151], slice(0)),
+    ],
+)
+def test_baggage_keeps_to_the_w3c_limits_with_room_for_the_parent(braintrust_local, members, kept):
+    with braintrust.init_logger(project_id="12345").start_span():
+        headers = braintrust.inject_trace_context({"baggage": ", ".join(members)})
+    assert headers["baggage"].split(",") == [*members[kept], "braintrust.parent=project_id%3A12345"]

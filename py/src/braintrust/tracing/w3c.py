@@ -9,6 +9,8 @@ from .parents import Parent
 
 _HEADERS = ("traceparent", "tracestate", "baggage")
 _MEMBER = "braintrust.parent"
+# What the W3C format obliges a receiver to pass on. Beyond it, any member might be dropped.
+_MAX_MEMBERS, _MAX_BAGGAGE_BYTES = 64, 8192
 _TRACEPARENT = re.compile(
     r"(?!ff)(?P<version>[0-9a-f]{2})-(?!0{32})(?P<trace>[0-9a-f]{32})-(?!0{16})(?P<span>[0-9a-f]{16})"
     r"-(?P<flags>[0-9a-f]{2})(?P<more>-.*)?"
@@ -58,18 +60,34 @@ def read(headers: Mapping[Any, Any]) -> Incoming | None:
 
 
 def inject(carrier: MutableMapping[str, str], span: Parent, upstream: Upstream) -> None:
-    """Other members of the baggage stay. Legacy ids do not fit the format, so such a span adds nothing."""
+    """Other baggage stays if it fits. Legacy ids do not fit the format, so such a span adds nothing."""
     traceparent = f"00-{span.root_span_id}-{span.span_id}-{upstream.flags}"
     if not _TRACEPARENT.fullmatch(traceparent):
         return
     earlier = {name.lower(): carrier.pop(name) for name in list(carrier) if name.lower() in _HEADERS}
-    members = [m for m in earlier.get("baggage", "").split(",") if m and m.partition("=")[0].strip() != _MEMBER]
+    own = None
     if span.kind != "playground_logs":
         label = "experiment_id" if span.kind == "experiment" else "project_id" if span.object_id else "project_name"
-        members.append(f"{_MEMBER}={quote(f'{label}:{span.object_id or span.project_name}', safe='')}")
+        own = f"{_MEMBER}={quote(f'{label}:{span.object_id or span.project_name}', safe='')}"
     state = upstream.state or earlier.get("tracestate")
-    headers = {"traceparent": traceparent, "tracestate": state, "baggage": ",".join(members)}
+    headers = {"traceparent": traceparent, "tracestate": state, "baggage": _baggage(earlier.get("baggage", ""), own)}
     carrier.update({name: value for name, value in headers.items() if value})
+
+
+def _baggage(earlier: str, own: str | None) -> str:
+    """Our member, after as many whole members of `earlier` as fit beside it."""
+    last = [own] if own and len(own) <= _MAX_BAGGAGE_BYTES else []
+    kept: list[str] = []
+    # Each member is counted with a comma, which the first does not have.
+    room = _MAX_BAGGAGE_BYTES + 1 - sum(len(member) + 1 for member in last)
+    for member in map(str.strip, earlier.split(",")):
+        if len(kept) + len(last) == _MAX_MEMBERS:
+            break
+        size = len(member.encode(errors="replace")) + 1
+        if member and member.partition("=")[0].strip() != _MEMBER and size <= room:
+            kept.append(member)
+            room -= size
+    return ",".join(kept + last)
 
 
 def _match(headers: Mapping[str, str]) -> "re.Match[str] | None":
