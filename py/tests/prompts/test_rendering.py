@@ -73,6 +73,12 @@ def test_templates_render_as_in_javascript(template, text):
     assert render(template, title="Dr", **variables) == text
 
 
+def test_a_partial_is_an_error_in_strict_mode():
+    with pytest.raises(ValueError, match="partial 'x'"):
+        render("{{> x}}", x="X", strict=True)
+    assert render("a\n  {{> x}}\nb{{^x}}{{> x}}{{/x}}", x="X") == "a\nb"
+
+
 @given(st.text() | st.sampled_from(["{{secret}}", "{{#a}}", '"}, {"x": "', "\\"]))
 def test_a_variable_stays_text_everywhere(text):
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"q": "\\"{{x}}", "n": {{n}}}'}}

@@ -17,13 +17,22 @@ _JSON_ESCAPE_OR_QUOTE = re.compile(r'\\.|"', re.DOTALL)
 _TEXT, _VARIABLE = "text", "variable"
 
 
+class _Partial(NamedTuple):
+    """`{{> name}}`. A prompt has no other templates to include."""
+
+    name: str
+
+
 class _Tag(NamedTuple):
     name: str
     path: tuple[str, ...]
     #: None for a variable.
-    body: "list[str | _Tag] | None"
+    body: "list[_Node] | None"
     inverted: bool
     in_json_string: bool
+
+
+_Node = str | _Tag | _Partial
 
 
 def render(template: str, variables: Mapping[str, Any], *, strict: bool = False, as_json: bool = False) -> str:
@@ -35,10 +44,14 @@ def render(template: str, variables: Mapping[str, Any], *, strict: bool = False,
     return "".join(parts)
 
 
-def _write(nodes: Sequence[str | _Tag], scopes: list[Any], strict: bool, parts: list[str]) -> None:
+def _write(nodes: Sequence[_Node], scopes: list[Any], strict: bool, parts: list[str]) -> None:
     for node in nodes:
         if isinstance(node, str):
             parts.append(node)
+            continue
+        if isinstance(node, _Partial):
+            if strict:
+                raise ValueError(f"The prompt includes the partial {node.name!r}, and prompts have no partials")
             continue
         value = _look_up(node.path, scopes)
         if value is _MISSING:
@@ -119,10 +132,10 @@ def _as_text(value: Any, name: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _parse(template: str, as_json: bool) -> list[str | _Tag]:
-    root: list[str | _Tag] = []
+def _parse(template: str, as_json: bool) -> list[_Node]:
+    root: list[_Node] = []
     nodes = root
-    open_sections: list[tuple[str, list[str | _Tag]]] = []
+    open_sections: list[tuple[str, list[_Node]]] = []
     in_string = False
     for kind, text in _without_tag_lines(_tokens(template)):
         if kind == _TEXT:
@@ -136,8 +149,10 @@ def _parse(template: str, as_json: bool) -> list[str | _Tag]:
             if not open_sections or open_sections[-1][0] != text:
                 raise ValueError(f"The prompt's template closes the section {text!r}, which is not the open one")
             nodes = open_sections.pop()[1]
+        elif kind == ">":
+            nodes.append(_Partial(text))
         elif kind in (_VARIABLE, "#", "^"):
-            body: list[str | _Tag] | None = None if kind == _VARIABLE else []
+            body: list[_Node] | None = None if kind == _VARIABLE else []
             nodes.append(_Tag(text, () if text == "." else tuple(text.split(".")), body, kind == "^", in_string))
             if body is not None:
                 open_sections.append((text, nodes))
