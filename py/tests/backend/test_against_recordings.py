@@ -87,6 +87,8 @@ class Replay:
             self.differences.append(f"{where}: recorded {recorded!r:.200}, local {local!r:.200}")
 
     def compare(self, where, key, recorded, local):
+        if key == "repo_info" and (recorded, local) == ({}, None):
+            return  # The service has since changed to null, where none was given.
         if isinstance(recorded, dict) and isinstance(local, dict):
             extra = {name for name in local.keys() - recorded.keys() - NEWER if local[name] is not None}
             self.same(f"{where} keys", recorded.keys() - SKIPPED, ((local.keys() & recorded.keys()) | extra) - SKIPPED)

@@ -115,3 +115,11 @@ def test_bad_requests_name_their_cause(local, http, line, body, status, cause):
     response = http.request(*line.split(), data=body)
     assert (response.status_code, cause in response.text) == (status, True), response.text
     assert local.objects("project") == []
+
+
+def test_repo_info_is_null_unless_it_was_given(http, project):
+    for given in ({}, {"repo_info": {"commit": "abc"}}):
+        made = http.ok("POST", "/v1/experiment", {"project_id": project, "ensure_new": True, **given})
+        assert (
+            made["repo_info"] == http.ok("GET", f"/v1/experiment/{made['id']}")["repo_info"] == given.get("repo_info")
+        )

@@ -108,8 +108,41 @@ def test_prompt_history(http, project):
         "SELECT * FROM {} LIMIT 1 OFFSET 2",
         "select: * | from: {} summary",
         "select: * | from: {} | sample: 1",
+        "SELECT DISTINCT input FROM {}",
+        "SELECT input i FROM {}",
+        "SELECT metadata.n * 2 AS n FROM {}",
+        "SELECT * FROM {} WHERE created > now() - interval 1 day",
+        "SELECT * FROM {} WHERE input NOT IN (1)",
+        "SELECT * FROM {} WHERE coalesce(input, 1) = 1",
+        "SELECT * FROM (SELECT * FROM {})",
+        "dimensions: input | from: {}",
     ],
 )
 def test_the_rest_of_the_language_is_refused_not_guessed(http, source, query):
     response = http.post("/btql", json={"query": query.format(source)})
     assert (response.status_code, "does not implement" in response.text) == (501, True), response.text
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELEC * FROM {}",
+        "SELECT * FORM {}",
+        "SELECT id FORM {}",
+        "SELECT * FROM {} WHER input = 1",
+        "SELECT * FROM {} WHERE input =",
+        "SELECT * FROM {} WHERE (input = 1",
+        "SELECT * FROM {} WHERE input = 1)",
+        "SELECT * FROM {} WHERE input = 'open",
+        "SELECT * FROM {} WHERE input = 1 ADN id = 'a'",
+        "SELECT * FROM {} WHERE input IS NUL",
+        "SELECT * FROM {} WHERE inptu = 1",
+        "SELECT * FROM {} ORDER input",
+        "SELECT * FROM datset('id')",
+        "select: * | from: {} | limt: 1",
+        "select: * | from {} | filter input = 1",
+    ],
+)
+def test_a_typo_is_a_syntax_error(http, source, query):
+    response = http.post("/btql", json={"query": query.format(source)})
+    assert (response.status_code, "Syntax error" in response.text) == (400, True), response.text

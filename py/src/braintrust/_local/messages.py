@@ -1,9 +1,10 @@
 """Requests, responses and refusals, as the server and the routes exchange them."""
 
+import difflib
 import json
 import math
 import uuid
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from email.message import Message
 from http.client import responses
@@ -83,6 +84,13 @@ class Refusal(Exception):
             response = Response.json(error, {"x-bt-internal-trace-id": trace})
         response.status = self.status
         return response
+
+
+def unknown_name(what: str, name: str, known: Iterable[str]) -> Refusal:
+    """A name that is nearly a known one is a typo. Any other may be one that the real service has."""
+    for near in difflib.get_close_matches(name, known, n=1, cutoff=0.8):
+        return Refusal(400, f"Syntax error: there is no {what} {name}. Did you mean {near}?")
+    return unsupported(f"the {what} {name}")
 
 
 def unsupported(what: str) -> Refusal:

@@ -6,7 +6,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, Response, encode, unsupported
+from braintrust._local.messages import Json, Refusal, Response, encode, unknown_name, unsupported
 
 from . import functions
 from .core import Call, items, optional, parse_count, required, route
@@ -50,7 +50,7 @@ def _indexed_key(condition: Json) -> tuple[str, str] | None:
 class _Query:
     def __init__(self, call: Call, tree: Json) -> None:
         if unknown := [name for name, value in tree.items() if name not in _CLAUSES and value is not None]:
-            raise unsupported(f"the BTQL clause {unknown[0]}")
+            raise unknown_name("BTQL clause", unknown[0], _CLAUSES)
         self._call, self._tree = call, tree
         self._version, self._audit = version_of(call.body), bool(call.body.get("audit_log"))
         source = required(tree, "from", dict)
@@ -65,7 +65,7 @@ class _Query:
         elif self._source in _FUNCTION_SOURCES:
             self._columns = [*_FUNCTION_SOURCES[self._source].fields, "audit_data"]
         else:
-            raise unsupported(f"the BTQL source {self._source}()")
+            raise unknown_name("BTQL source", self._source, [*CONTAINER_TYPES, *_FUNCTION_SOURCES])
         self._filter = optional(tree, "filter", dict) or {"op": "literal", "value": True}
         self._passes = self._compile(self._filter)
 

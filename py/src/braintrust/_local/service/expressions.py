@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, encode, unsupported
+from braintrust._local.messages import Json, Refusal, encode, unknown_name, unsupported
 
 from .core import items, required
 from .writes import is_number
@@ -57,7 +57,7 @@ def _field(path: list[str], columns: Collection[str]) -> Expression:
     if path == ["name"] and "span_attributes" in columns:
         path = ["span_attributes", "name"]
     if not path or path[0] not in columns:
-        raise unsupported(f"the BTQL column {'.'.join(path)}")
+        raise unknown_name("BTQL column", "".join(path[:1]), columns)
 
     def read(value: Any) -> Any:
         for key in path:

@@ -51,7 +51,11 @@ def preview(secret: str) -> str:
 
 def _experiment(call: Call, experiment: Json, body: Json) -> None:
     repo = {key: value for key, value in (experiment["repo_info"] or {}).items() if value or key != "git_diff"}
-    experiment.update(repo_info=repo, commit=repo.get("commit"), public=bool(experiment["public"]))
+    experiment.update(
+        repo_info=None if experiment["repo_info"] is None else repo,
+        commit=repo.get("commit"),
+        public=bool(experiment["public"]),
+    )
     if body.get("base_exp_id"):
         call.find("experiment", body["base_exp_id"])
 

@@ -1,4 +1,4 @@
-"""The simple SQL and pipe forms of BTQL, parsed into the tree form. Anything else is a 501."""
+"""The simple SQL and pipe forms of BTQL, parsed into the tree form. The rest is a 501, and a typo a 400."""
 
 import json
 import re
@@ -20,6 +20,14 @@ _SQL_CLAUSES = {
     "limit": "limit",
     "offset": "cursor",
 }
+# Where the parser is stuck at or just after one of these, the query may well be valid.
+_UNIMPLEMENTED = re.compile(
+    r"""with|distinct|group|having|left|right|inner|outer|cross|full|join|union|intersect|except|over|nulls|not|in
+    |i?like|match|includes|contains|between|case|cast|interval|exists|(table)?sample|(un)?pivot|dimensions|measures
+    |final_filter|preview_length|inference|weighted_sample|custom_columns|comparison_key|weighted_scores""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_UNIMPLEMENTED_SYMBOL = re.compile(r"""[*/%?\[{`:]|".*"|\|""")
 
 
 def parse_query(text: str) -> Json:
@@ -56,8 +64,25 @@ class _Parser:
         return True
 
     def _stuck(self) -> Refusal:
+        before, token, after = self._peek(-1) if self._at else "", self._peek(), self._peek(1)
         rest = " ".join(self._tokens[self._at : self._at + 6])
-        return unsupported(f"this BTQL, from `{rest}`" if rest else "this BTQL, which ends too soon")
+        may_be_valid = (
+            token
+            and (
+                _UNIMPLEMENTED.fullmatch(token)
+                or _UNIMPLEMENTED_SYMBOL.fullmatch(token)
+                or _UNIMPLEMENTED.fullmatch(before)
+                # A call or a source with other arguments than one, a subquery, or an alias without `as`.
+                or (token in ",)" and self._tokens[: self._at].count("(") > self._tokens[: self._at].count(")"))
+                or "( select" in " ".join(self._tokens).lower()
+                or (token.isidentifier() and after.lower() in (",", "from", "where", "on"))
+            )
+        )
+        if may_be_valid:
+            return unsupported(f"this BTQL, from `{rest}`")
+        return Refusal(
+            400, f"Syntax error in the query at `{rest}`" if rest else "Syntax error: the query ends too soon"
+        )
 
     def expect(self, words: str) -> None:
         if not self._accept(words):
