@@ -176,3 +176,16 @@ def test_launching_an_eval(backend, client):
     assert [each.event for each in client.invocation.eval_launch(body={**body, "stream": True})] == ["start", "summary"]
     with pytest.raises(BraintrustTransportError, match="ended before"):
         list(client.invocation.eval_launch(body={**body, "stream": True}))
+
+
+def test_force_login_makes_the_account_the_default(braintrust_local):
+    braintrust_local.register_function(None, "Echo", lambda input: input)
+    braintrust.login()
+    key = braintrust_local.add_api_key()
+    braintrust.invoke(global_function="Echo", api_key=key)
+    braintrust.invoke(global_function="Echo")
+    braintrust.invoke(global_function="Echo", api_key=key, force_login=True)
+    braintrust.invoke(global_function="Echo")
+    used = [request.headers["authorization"].split()[1] for request in braintrust_local.requests("invoke")]
+    assert used == [key, braintrust_local.api_key, key, key]
+    assert len(braintrust_local.requests("login")) == 3

@@ -4,17 +4,20 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 from braintrust._session.account import Account
 from braintrust.prompts.declared import default_data, model_schema, parameters_schema
 
-if TYPE_CHECKING:
-    from .projects import Project
+
+class NamedProject(Protocol):
+    name: str
+    project_group_name: str | None
+
 
 IfExists = Literal["error", "ignore", "replace"]
 Entry = dict[str, Any]
-ProjectIds = Callable[["Project"], str]
+ProjectIds = Callable[[NamedProject], str]
 # Latin letters that Unicode does not split into a base and an accent.
 _PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ð": "d", "ł": "l", "þ": "th", "ı": "i"})
 
@@ -37,7 +40,7 @@ def without_nulls(**fields: Any) -> dict[str, Any]:
 
 @dataclass(kw_only=True, eq=False)
 class Definition:
-    project: "Project"
+    project: NamedProject
     name: str
     slug: str
     description: str | None
@@ -129,7 +132,7 @@ def project_ids_of(account: Account) -> ProjectIds:
     """Finds or creates each project once."""
     known: dict[str, str] = {}
 
-    def project_id(project: "Project") -> str:
+    def project_id(project: NamedProject) -> str:
         if project.name not in known:
             group = without_nulls(project_group_name=project.project_group_name)
             known[project.name] = account.project(project.name, **group)["id"]

@@ -86,9 +86,7 @@ def invoke(
             **{name: value for name, value in optional.items() if value is not None},
         }
     )
-    account = get_state().account(api_key=api_key, app_url=app_url, org_name=org_name)
-    if force_login:
-        account.forget_login()
+    account = get_state().account(api_key=api_key, app_url=app_url, org_name=org_name, force_login=force_login)
     service = account.client.invocation
     for value in (input, *(input.values() if isinstance(input, dict) else ())):
         if hasattr(type(value), "_send_spans"):
