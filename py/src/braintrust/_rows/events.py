@@ -1,5 +1,6 @@
 """Checks the fields of what is logged. Every fault is a ValueError that names the field."""
 
+import math
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from .ids import new_uuid, timestamp
 from .values import Snapshot
 
+#: A cosine of equal vectors can exceed 1 by a few steps of a 32-bit float.
+_ROUNDING = 1e-6
 _AUDIT_SOURCES = ("external", "app", "api")
 # They would move the row to another object or trace.
 _RESERVED = ("experiment_id", "dataset_id", "project_id", "prompt_session_id", "log_id", "span_id", "root_span_id")
@@ -55,32 +58,49 @@ def _named(field: str, value: object) -> Mapping[str, Any]:
 
 
 def _number(value: Any) -> float | None:
-    """The value as a plain number, or None if it is no number. Booleans, decimals and NumPy's scalars count."""
+    """The value as a plain number, or None if it is no number. Decimals and the scalars of NumPy and PyTorch count."""
     if type(value) is float or type(value) is int:
         return value
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
         value = value.item()
     if isinstance(value, numbers.Integral):
         return int(value)
-    return float(value) if isinstance(value, numbers.Number) and hasattr(value, "__float__") else None
+    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+        return None
+    try:
+        return float(value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        return None  # An array of several numbers, for one.
+
+
+def checked_score(name: str, value: Any) -> float | None:
+    """The score as a plain number from 0 to 1. None and booleans stay as they are."""
+    if value is None or value is True or value is False:
+        return value
+    score = _number(value)
+    if score is None or not -_ROUNDING <= score <= 1 + _ROUNDING:
+        raise ValueError(f"The score {name!r} must be None or a number from 0 to 1, got {value!r:.200}")
+    return 0.0 if score < 0 else 1.0 if score > 1 else score
 
 
 def _scores(scores: object) -> dict[str, float | None]:
     result = {}
     for name, value in _named("scores", scores).items():
-        score = result[name] = _number(value)
-        if value is not None and (score is None or not 0 <= score <= 1):
-            raise ValueError(f"The score {name!r} must be None or a number from 0 to 1, got {value!r}")
+        result[name] = int(value) if type(value) is bool else checked_score(name, value)
     return result
 
 
 def _metrics(metrics: object) -> dict[str, float]:
+    """Providers give None for what they did not count, and tables give NaN. Neither is a measurement."""
     result = {}
     for name, value in _named("metrics", metrics).items():
+        if value is None:
+            continue
         number = _number(value)
         if number is None:
-            raise ValueError(f"The metric {name!r} must be a number, got {value!r}")
-        result[name] = number
+            raise ValueError(f"The metric {name!r} must be a number, got {value!r:.200}")
+        if -math.inf < number < math.inf:
+            result[name] = number
     return result
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from .values import Snapshot
 
+Mask = Callable[[Any], Any]
 _FIELDS = ("input", "output", "expected", "metadata", "context", "scores", "metrics")
 
 
-def masked(row: dict[str, Any], mask: Callable[[Any], Any]) -> dict[str, Any]:
+def masked(row: dict[str, Any], mask: Mask) -> dict[str, Any]:
     """A masked copy. The function gets plain data of its own, so changing it in place harms nothing."""
     row = dict(row)
     for field in _FIELDS:

@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from .uploads import Upload
+
 MAX_DEPTH = 96
 #: A value that refers to the same containers over and over can be exponentially large as JSON.
 MAX_CONTAINERS = 5_000_000
@@ -20,7 +22,7 @@ _encode = msgspec.json.encode
 class Snapshot:
     """Copies values as plain JSON data, and collects the attachments in them.
 
-    A type may say how it is logged with a `_logged_value()` method. One that also has `_queue_upload` is an attachment.
+    A type may say how it is logged with a `_logged_value()` method.
     """
 
     __slots__ = ("_ancestors", "_containers", "_keep_attachments", "attachments")
@@ -80,10 +82,11 @@ class Snapshot:
 
     def _other(self, value: Any) -> Any:
         kind = type(value)
-        if hasattr(kind, "_queue_upload"):
+        if issubclass(kind, Upload):
             if self._keep_attachments:
                 return value
             self.attachments.append(value)
+            return dict(value.reference)
         if hasattr(kind, "_logged_value"):
             return self.copy(value._logged_value())
         if isinstance(value, enum.Enum):

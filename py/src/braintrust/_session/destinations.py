@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from braintrust._delivery.ledger import SENT, UNSENT, Ledger
 from braintrust._delivery.outbox import ledger_path
-from braintrust._rows.masking import masked
-from braintrust._rows.values import Snapshot, encode
+from braintrust._rows.encoding import EncodedRow, encode_row
+from braintrust._rows.values import Snapshot
 from braintrust.api.errors import BraintrustAPIError, may_have_run
 from braintrust.api.options import call_options, current_options
 
@@ -111,13 +111,13 @@ class Destination:
         }
         return {name: value for name, value in description.items() if value}
 
-    def write(self, row: dict[str, Any], mask: Callable[[Any], Any] | None) -> None:
-        """Mask, copy and encode a row that has an `id`, and hand it to the writer."""
-        snapshot = Snapshot()
-        data = encode(snapshot.row(masked(row, mask) if mask else row))
+    def write(self, row: dict[str, Any], mask: Callable[[Any], Any] | None) -> EncodedRow:
+        """Hand a row that has an `id` to the writer. Returns what will be sent, which an eval keeps for its scorers."""
+        data, attachments = encode_row(row, mask)
         self.writer.add(self, row["id"], data)
-        for attachment in snapshot.attachments:
+        for attachment in attachments:
             attachment._queue_upload(self.writer, self)
+        return data, attachments
 
     @property
     def id(self) -> str:

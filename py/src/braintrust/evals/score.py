@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from braintrust._rows.events import checked_score
 from braintrust._rows.serializable import Serializable
 
 
@@ -23,15 +24,6 @@ class Score(Serializable):
 
     def as_dict(self) -> dict[str, Any]:
         return {"name": self.name, "score": self.score, "metadata": self.metadata}
-
-
-def checked_score(name: str, value: Any) -> float | None:
-    """The value as a plain number. A boolean stays one, and NumPy scalars and the like are converted."""
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, str) or not hasattr(value, "__float__") or not 0 <= float(value) <= 1:
-        raise ValueError(f"Score '{name}' must be None or a number from 0 to 1, got {value!r:.200}")
-    return int(value) if isinstance(value, int) else float(value)
 
 
 @dataclass

@@ -6,8 +6,10 @@ from functools import partial
 from math import fsum
 from typing import Any
 
+from braintrust._rows.events import checked_score
+
 from .calls import NamedCall, is_async
-from .score import Classification, checked_score
+from .score import Classification
 
 _ARGUMENTS = ("input", "expected", "metadata", "output", "trace", "id", "tags")
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from braintrust._rows.serializable import Serializable
 from braintrust._session.state import get_state
 from braintrust.api._services.btql import equals
-from braintrust.tracing.recorder import Row, merged
+from braintrust.tracing.recorder import Row, Writes, merged
 
 if TYPE_CHECKING:
     from braintrust.experiments import Experiment
@@ -42,7 +42,7 @@ class Trace(dict[str, Any]):
     """
 
     def __init__(
-        self, experiment: "Experiment", root_span_id: str, evaluator: "Evaluator", writes: list[Row] | None
+        self, experiment: "Experiment", root_span_id: str, evaluator: "Evaluator", writes: Writes | None
     ) -> None:
         self["trace_ref"] = {"object_type": "experiment", "object_id": experiment.id, "root_span_id": root_span_id}
         self._experiment = experiment
@@ -105,7 +105,7 @@ class Trace(dict[str, Any]):
     def _read_once(self) -> list[Row]:
         with self._reading:
             if self._rows is None:
-                self._rows = self._query() if self._writes is None else merged(self._writes)
+                self._rows = self._query() if self._writes is None else merged(self._writes, self._experiment._account)
             return self._rows
 
     def _query(self) -> list[Row]:

@@ -12,7 +12,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from braintrust._rows.events import checked
+from braintrust._rows.events import checked, checked_score
 from braintrust._runtime.threads import in_background
 from braintrust.tracing.live_span import LiveSpan
 from braintrust.tracing.span import NOOP_SPAN, Span
@@ -21,7 +21,6 @@ from .cases import EvalCase
 from .definition import Evaluator
 from .hooks import EvalHooks
 from .results import EvalResult
-from .score import checked_score
 from .scorers import Grader, by_name, grouped
 from .target import Target
 from .threads import Threads, run_to_end

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from braintrust._delivery.results import log
 from braintrust._rows.ids import new_uuid
+from braintrust._rows.uploads import UPLOADED, Upload
 from braintrust._rows.values import Snapshot, encode
 from braintrust._runtime.process import ForkSafeLock
 from braintrust._session.account import Account
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from braintrust._delivery.writer import Writer
     from braintrust._session.destinations import Destination
 
-_UPLOADED, _EXTERNAL = "braintrust_attachment", "external_attachment"
+_EXTERNAL = "external_attachment"
 #: JSON that lacks this text holds no reference.
 REFERENCE_MARK = b'_attachment"'
 _queueing = ForkSafeLock()
@@ -45,11 +46,11 @@ class BaseAttachment:
         return self.reference
 
 
-class Attachment(BaseAttachment):
+class Attachment(BaseAttachment, Upload):
     """`data` is bytes, or the path of a file. The file is read when the attachment is logged, and may go after."""
 
     def __init__(self, *, data: bytes | bytearray | str | os.PathLike[str], filename: str, content_type: str) -> None:
-        self.reference = _reference(_UPLOADED, key=new_uuid(), filename=filename, content_type=content_type)
+        self.reference = _reference(UPLOADED, key=new_uuid(), filename=filename, content_type=content_type)
         if not isinstance(data, bytes | bytearray | memoryview | str | os.PathLike):
             raise TypeError(f"data must be bytes or a path, got {type(data).__name__}")
         self._source = os.path.abspath(data) if isinstance(data, str | os.PathLike) else bytes(data)
@@ -153,17 +154,17 @@ class ReadonlyAttachment:
         return self.reference
 
 
-def open_references(value: Any, account: Account) -> Any:
-    """Replace, in place, the attachment references in a fetched dict or list."""
+def open_references(value: Any, account: Account, at_hand: Mapping[str, Upload] | None = None) -> Any:
+    """Replace, in place, the attachment references in a fetched dict or list. `at_hand` has attachments by key."""
     if type(value) is dict:
-        if "content_type" in value and value.get("type") in (_UPLOADED, _EXTERNAL):
-            return ReadonlyAttachment(value, account=account)
+        if "content_type" in value and value.get("type") in (UPLOADED, _EXTERNAL):
+            return (at_hand and at_hand.get(value.get("key", ""))) or ReadonlyAttachment(value, account=account)
         items: Any = value.items()
     else:
         items = enumerate(value)
     for key, item in items:
         if type(item) is dict or type(item) is list:
-            value[key] = open_references(item, account)
+            value[key] = open_references(item, account, at_hand)
     return value
 
 

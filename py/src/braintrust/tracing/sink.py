@@ -6,8 +6,6 @@ from typing import Any
 
 from braintrust._delivery.results import FlushResult
 from braintrust._rows import events, ids
-from braintrust._rows.masking import masked
-from braintrust._rows.values import Snapshot
 from braintrust._session.destinations import Destination
 from braintrust._session.state import BraintrustState
 
@@ -39,8 +37,11 @@ class Sink:
         key = (parent.kind, parent.object_id, parent.project_name)
         sink: Sink | None = state.sinks.get(key)
         if sink is None:
-            name = None if parent.object_id else parent.project_name or GLOBAL_PROJECT
-            sink = cls(state, Destination(state.account(), parent.kind, id=parent.object_id, project_name=name))
+            if parent.object_id:
+                destination = Destination(state.account(), parent.kind, id=parent.object_id)
+            else:
+                destination = Destination.logs_of(state.account(), parent.project_name or GLOBAL_PROJECT, None)
+            sink = cls(state, destination)
             sink._remember(key)
         return sink
 
@@ -52,11 +53,9 @@ class Sink:
             self.stop_recording(row.get("root_span_id", ""))
             self.destination.writer.write_later(self.destination, lambda: self._write_when_whole(row["id"], output))
             return
-        mask = self.state.masking_function
-        if self.recorder is not None and (writes := self.recorder.writes_for(row)) is not None:
-            row, mask = Snapshot(keep_attachments=True).row(masked(row, mask) if mask else row), None
-            writes.append(row)
-        self.destination.write(row, mask)
+        sent = self.destination.write(row, self.state.masking_function)
+        if self.recorder is not None:
+            self.recorder.add(row, sent)
 
     def stop_recording(self, root_span_id: str) -> None:
         """For a trace that may get writes which the recorder would not see in time."""
