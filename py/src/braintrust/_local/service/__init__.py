@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     ingest,
     invoke,
     legacy,
+    otlp,
     pages,
     resources,
     summaries,
