@@ -4,6 +4,7 @@ from .evals.cases import BaseExperiment, EvalCase
 from .evals.definition import Evaluator, default_error_score_handler
 from .evals.entry import Eval, EvalAsync
 from .evals.hooks import EvalHooks
+from .evals.lazy_load import set_lazy_load as _set_lazy_load
 from .evals.reporters import Reporter, ReporterDef
 from .evals.results import EvalResult, EvalResultWithSummary
 from .evals.trace import SpanData, Trace
@@ -21,5 +22,6 @@ __all__ = [
     "ReporterDef",
     "SpanData",
     "Trace",
+    "_set_lazy_load",
     "default_error_score_handler",
 ]

@@ -6,4 +6,5 @@ from . import (
     CodePrompt as CodePrompt,
     projects as projects,
 )
+from .evals.lazy_load import global_ as global_
 from .functions.projects import Project as Project

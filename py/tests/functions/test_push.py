@@ -10,6 +10,7 @@ from importlib import metadata
 import pytest
 from packaging.requirements import Requirement
 
+import reference
 from braintrust.testing.faults import LoseResponse, Status
 
 TOOL = """
@@ -20,6 +21,12 @@ project = braintrust.projects.create("app")
 @lambda handler: project.tools.create(handler=handler, name="Shout")
 def shout(text):
     return text.upper()
+"""
+SWAPS = """
+import braintrust, os
+
+for name in "ab" if os.path.exists("data.txt") else "ba":
+    braintrust.projects.create("app").tools.create(handler=len, name=name)
 """
 PROMPT = """
 import braintrust
@@ -43,21 +50,26 @@ def add_wheel(folder, name, version, files, requires=()):
             wheel.writestr(path, data)
 
 
-def needs(name):
-    requirements = map(Requirement, metadata.requires(name) or ())
+def needs(distribution):
+    requirements = map(Requirement, distribution.requires or ())
     return [each.name for each in requirements if each.marker is None or each.marker.evaluate({"extra": ""})]
+
+
+def add_installed(folder, pending, path=sys.path):
+    """Wheels of these installed packages and of what they need."""
+    for name in pending:
+        installed = next(iter(metadata.distributions(name=name, path=path)))
+        kept = (each for each in installed.files if each.parts[0] != ".." and ".dist-info" not in each.parts[0])
+        files = {each.as_posix(): each.read_binary() for each in kept if each.suffix != ".pyc"}
+        add_wheel(folder, name, installed.version, files, needs(installed))
+        pending += [each for each in needs(installed) if each not in pending]
 
 
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
+    """Without the official SDK, so that bundles hold this one."""
     folder = tmp_path_factory.mktemp("wheels")
-    pending = [*needs("braintrust"), "pydantic"]
-    for name in pending:
-        installed = metadata.distribution(name)
-        kept = (each for each in installed.files if each.parts[0] != ".." and ".dist-info" not in each.parts[0])
-        files = {each.as_posix(): each.read_binary() for each in kept if each.suffix != ".pyc"}
-        add_wheel(folder, name, installed.version, files, needs(name))
-        pending += [each for each in needs(name) if each not in pending]
+    add_installed(folder, [*needs(metadata.distribution("braintrust")), "pydantic"])
     secrets = dict.fromkeys(("extra/.env", "extra/.env.local", "extra/prod.env"), "SECRET=hunter2")
     add_wheel(folder, "extra", "1.0", {"extra/__init__.py": "WORD = 'extra'", "extra/data.txt": "data", **secrets})
     return folder
@@ -103,6 +115,23 @@ def test_prompts_need_no_bundle_and_follow_if_exists(braintrust_local, push):
         "replaced",
         "second",
     )
+
+
+def load_as_the_runner(bundle, folder, python, shown, before=""):
+    bundle.extractall(folder / "unpacked")
+    program = f"""
+{before}
+import sys
+sys.path.insert(0, {str(folder / "unpacked")!r})
+import braintrust.framework, braintrust.framework2
+with braintrust.framework._set_lazy_load(True):
+    import register
+functions = braintrust.framework2.global_.functions
+print({shown})
+"""
+    done = subprocess.run([*python, "-I", "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()[-1]
 
 
 ENTRY = """
@@ -156,12 +185,9 @@ def test_a_bundle_runs_on_its_own_and_holds_no_secrets(braintrust_local, push, t
     secrets = (b"hunter2", braintrust_local.api_key.encode())
     assert [name for name in bundle.namelist() if any(secret in bundle.read(name) for secret in secrets)] == []
 
-    bundle.extractall(tmp_path / "unpacked")
-    run = "import register, pkg.tools.entry as entry; print(entry.join('a'))"
-    alone = subprocess.run(
-        [sys.executable, "-S", "-E", "-c", run], cwd=tmp_path / "unpacked", capture_output=True, text=True
-    )
-    assert alone.stdout == "a extra shared deep\n", alone.stderr
+    assert "The bundle holds this SDK" in result.stderr
+    calls = "functions[0].handler('a'), functions[1].handler(None)"
+    assert load_as_the_runner(bundle, tmp_path, [sys.executable, "-S"], calls) == "a extra shared deep 1"
 
     tool, scorer, prompt = json.loads(braintrust_local.requests("insertFunctions")[0].body)["functions"]
     assert tool["function_data"]["data"].pop("preview").startswith("def join(text):")
@@ -180,6 +206,57 @@ def test_a_bundle_runs_on_its_own_and_holds_no_secrets(braintrust_local, push, t
     assert prompt["prompt_data"]["tool_functions"] == [
         {"type": "slug", "project_id": tool["project_id"], "slug": "join"}
     ]
+
+
+SEVERAL = """
+import braintrust
+
+class Input:
+    model_json_schema = staticmethod(lambda: {"type": "object"})
+
+app, other = braintrust.projects.create("app"), braintrust.projects.create("other")
+app.prompts.create(name="Ask", prompt="x", model="m")
+app.scorers.create(handler=lambda: "scorer", parameters=Input)
+other.tools.create(handler=lambda: "tool", name="Été 1,000")
+app.classifiers.create(handler=lambda: "classifier", parameters=Input)
+app.publish()
+"""
+
+
+def test_a_bundle_holds_the_official_sdk_and_loads_where_that_is_installed(
+    braintrust_local, push, tmp_path, monkeypatch
+):
+    python = reference.official_python()
+    (tmp_path / "official").mkdir()
+    add_installed(tmp_path / "official", ["braintrust"], list(map(str, python.parents[1].glob("lib/*/site-packages"))))
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "official"))
+    result = push({"several.py": SEVERAL + EVAL})
+    assert (result.returncode, "holds this SDK" in result.stderr) == (0, False), result.stderr
+    bundle = zipfile.ZipFile(io.BytesIO(uploads(braintrust_local)[0].body))
+    assert "braintrust-0.58.0.dist-info/METADATA" in bundle.namelist()
+    assert not any(name.startswith("braintrust/_delivery") for name in bundle.namelist())
+    stored = [each for each in braintrust_local.objects("function") if each["function_type"] not in (None, "sandbox")]
+    calls = ", ".join(f"functions[{each['function_data']['data']['location']['index']}].handler()" for each in stored)
+    # The runner may have imported its own copy of the SDK before it sees the bundle.
+    loaded = load_as_the_runner(bundle, tmp_path, [python], calls, before="import braintrust")
+    assert loaded.split() == [each["function_type"] for each in stored] and len(stored) == 3
+    assert (len(braintrust_local.requests("insertFunctions")), braintrust_local.objects("experiment")) == (1, [])
+
+
+def test_a_bundle_for_another_machine_is_tried_with_this_machines_packages(
+    braintrust_local, push, tmp_path, monkeypatch
+):
+    (tmp_path / "more").mkdir()
+    add_wheel(tmp_path / "more", "compiled", "1.0", {"compiled.py": ""})
+    add_wheel(tmp_path / "more", "compiled", "2.0", {"compiled.py": "raise ImportError('for another machine')"})
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "more"))
+    monkeypatch.setenv("BRAINTRUST_INTERNAL_PY_BUNDLE_VERSION_OVERRIDE", "3.9")
+    wanted = "compiled==2.0; python_version == '3.9'\ncompiled==1.0; python_version != '3.9'"
+    files = {"a.py": TOOL + "import compiled", "compiled.txt": wanted}
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "more" / "compiled-1.0-py3-none-any.whl"))
+    result = push(files, "--requirements", "compiled.txt")
+    assert result.returncode == 0, result.stderr
+    assert b"another machine" in zipfile.ZipFile(io.BytesIO(uploads(braintrust_local)[0].body)).read("compiled.py")
 
 
 def test_an_eval_is_published_and_not_run(braintrust_local, push):
@@ -234,6 +311,8 @@ def test_a_failed_step_stops_the_push_and_says_what_was_done(braintrust_local, p
         ({"a.py": TOOL + "1 / 0"}, [], "failed to import at line 9"),
         ({"a.py": TOOL + TOOL}, [], "have the slug 'shout'"),
         ({"a.py": TOOL + "import yaml"}, [], "imports yaml, which the bundle would lack"),
+        ({"a.py": TOOL + "open('data.txt')", "data.txt": ""}, [], "No such file or directory: 'data.txt'"),
+        ({"a.py": SWAPS, "data.txt": ""}, [], "function 0 is 'a' (project 'app', handler len) here, but 'b'"),
         ({"register.py": TOOL}, [], "Give your module another name"),
         ({"a.py": TOOL}, ["--requirements", "none.txt"], "none.txt is not a file"),
         ({"a.py": TOOL, "r.txt": "extra==2"}, ["--requirements", "r.txt"], "uv could not install"),

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "The file is imported, and its evals are not run. If it has code functions or evals, they are uploaded with "
-        "the modules of yours that they import and with their dependencies, which takes uv. No .env file is included."
+        "the modules of yours that they import and with their dependencies, which takes uv. "
+        "The bundle is first loaded in a subprocess, as Braintrust will load it. No .env file is included."
     )
     parser.add_argument("file", metavar="FILE", help="a Python file that calls braintrust.projects.create() or Eval()")
     parser.add_argument(
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from braintrust.functions.projects import Project, collecting
     from braintrust.functions.sandboxes import bundle_data
     from braintrust.functions.sources import find_sources
+    from braintrust.functions.trial_load import check_loads
 
     if args.requirements and not args.requirements.is_file():
         raise CommandError(f"{args.requirements} is not a file.")
@@ -55,7 +57,9 @@ def run(args: argparse.Namespace) -> int:
     if code or evals:
         sources = find_sources(module.__name__, path, sys.modules.keys() - loaded_before)
         print(f"Bundling {', '.join(sources.files)} with dependencies", file=sys.stderr)
-        archive = bundle.build_bundle(sources, args.requirements)
+        archive = bundle.build_bundle(
+            sources, args.requirements, lambda zip: check_loads(zip, code, account.credential)
+        )
         runtime = {"runtime": "python", "version": bundle.python_version()}
         reserved = publishing.allocate_bundle(account.org.id, runtime)
         publishing.upload_bundle(reserved, archive)

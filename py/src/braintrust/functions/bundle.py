@@ -1,55 +1,99 @@
-"""Builds the zip that the server runs code functions from: dependencies, this SDK and the user's modules."""
+"""Builds the zip that the server runs code functions from: an SDK, dependencies and the user's modules.
+
+The server's runner is written for the official SDK, and we know only how it loads a bundle. So that SDK goes in
+wherever it can, and this one otherwise.
+"""
 
 import io
 import logging
-import shutil
+import platform
 import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from braintrust._runtime import env
-from braintrust._runtime.about import DISTRIBUTION
+from braintrust._runtime.about import DISTRIBUTION, DISTRIBUTION_VERSION
+from braintrust._runtime.programs import find_program
 
 from .sandboxes import RUNNING_PYTHON
 from .sources import SDK_FOLDER, Sources
 
 _LOADER = "register.py"
+# With `==`, this SDK's own version would match too.
+_OFFICIAL_SDK = f"{DISTRIBUTION}==={DISTRIBUTION_VERSION.partition('+')[0]}"
 # Bundled at the installed version without being listed. Any other name could be a private package, and must not be
 # looked up in a public index.
 _WELL_KNOWN = ("autoevals", "jsonschema", "openai", "pydantic")
+_LIST_THEM = "which the bundle would lack. List the packages in a file and pass it with --requirements."
+_log = logging.getLogger("braintrust")
+
+
+class _Bundle(NamedTuple):
+    archive: bytes
+    modules: set[str]
+    has_this_sdk: bool
 
 
 def python_version() -> str:
     return env.text("INTERNAL_PY_BUNDLE_VERSION_OVERRIDE") or RUNNING_PYTHON
 
 
-def build_bundle(sources: Sources, requirements: Path | None) -> bytes:
+def build_bundle(sources: Sources, requirements: Path | None, check: Callable[[bytes], None]) -> bytes:
+    """`check` is given a bundle that can be loaded on this machine, and raises ValueError to refuse it."""
     if _LOADER in sources.files or "register/__init__.py" in sources.files:
         raise ValueError("A bundle is started through its own module `register`. Give your module another name.")
+    listed = ["--requirement", str(requirements)] if requirements else []
+
+    def build(sdk: list[str]) -> _Bundle:
+        bundle = _assemble(sources, [*sdk, *listed], _target())
+        # Compiled packages for the server cannot be loaded on another kind of machine.
+        check((bundle if _target() == _this_machine() else _assemble(sources, [*sdk, *listed], [])).archive)
+        return bundle
+
+    try:
+        bundle = build([_OFFICIAL_SDK])
+    except ValueError as error:
+        bundle = build([each for each in metadata.requires(DISTRIBUTION) or () if "extra ==" not in each])
+        if bundle.has_this_sdk:
+            _log.warning("The bundle holds this SDK, which is untried on Braintrust. With the official one: %s", error)
+    if doubtful := sources.imported - bundle.modules:
+        _log.warning("The code may import %s, %s", ", ".join(sorted(doubtful)), _LIST_THEM)
+    return bundle.archive
+
+
+def _assemble(sources: Sources, packages: list[str], target: list[str]) -> _Bundle:
     with tempfile.TemporaryDirectory(prefix="braintrust-bundle-") as temporary:
-        target = Path(temporary)
-        own = [each for each in metadata.requires(DISTRIBUTION) or () if "extra ==" not in each]
-        _install(target, [*own, *(["--requirement", str(requirements)] if requirements else [])])
-        if pins := _well_known_pins(sources, _top_level_names(_files_in(target))):
-            _install(target, pins)
-        installed = _files_in(target)
-        # If the requirements name a `braintrust` package, that one is wanted.
-        sdk = {} if (target / "braintrust").is_dir() else _files_in(SDK_FOLDER, "braintrust/")
-        files = {**installed, **sdk, **sources.files}
-        _check_imports(sources, _top_level_names(files))
-        return _zip(files, f"import importlib\n\nimportlib.import_module({sources.entry_module!r})\n")
+        folder = Path(temporary)
+        _install(folder, [*target, *packages])
+        if pins := _well_known_pins(sources, _top_level_names(_files_in(folder))):
+            _install(folder, [*target, *pins])
+        sdk = {} if (folder / "braintrust").is_dir() else _files_in(SDK_FOLDER, "braintrust/")
+        files = {**_files_in(folder), **sdk, **sources.files}
+        bundled = _top_level_names(files)
+        if missing := sources.required - bundled:
+            raise ValueError(f"The code imports {', '.join(sorted(missing))}, {_LIST_THEM}")
+        loader = f"import importlib\n\nimportlib.import_module({sources.entry_module!r})\n"
+        return _Bundle(_zip(files, loader), bundled, bool(sdk))
 
 
-def _check_imports(sources: Sources, bundled: set[str]) -> None:
-    advice = "which the bundle would lack. List the packages in a file and pass it with --requirements."
-    if missing := sources.required - bundled:
-        raise ValueError(f"The code imports {', '.join(sorted(missing))}, {advice}")
-    if doubtful := sources.imported - bundled:
-        logging.getLogger("braintrust").warning("The code may import %s, %s", ", ".join(sorted(doubtful)), advice)
+def _target() -> list[str]:
+    return _uv_target(env.text("INTERNAL_PY_BUNDLE_PLATFORM_OVERRIDE") or "linux", python_version())
+
+
+def _this_machine() -> list[str] | None:
+    """To uv, `linux` means x86-64 with glibc."""
+    is_linux = (sys.platform, platform.machine(), platform.libc_ver()[0]) == ("linux", "x86_64", "glibc")
+    return _uv_target("linux", RUNNING_PYTHON) if is_linux else None
+
+
+def _uv_target(system: str, python: str) -> list[str]:
+    return [f"--python-platform={system}", f"--python-version={python}"]
 
 
 def _well_known_pins(sources: Sources, present: set[str]) -> list[str]:
@@ -59,15 +103,11 @@ def _well_known_pins(sources: Sources, present: set[str]) -> list[str]:
     return [f"{name}=={metadata.version(name)}" for name in _WELL_KNOWN if name in absent and find_spec(name)]
 
 
-def _install(target: Path, arguments: list[str]) -> None:
-    uv = [sys.executable, "-m", "uv"] if find_spec("uv") else [shutil.which("uv") or ""]
+def _install(folder: Path, arguments: list[str]) -> None:
+    uv = [sys.executable, "-m", "uv"] if find_spec("uv") else [find_program("uv") or ""]
     if not uv[0]:
         raise ValueError("Bundling code needs uv. Install it with `pip install uv`.")
-    platform = env.text("INTERNAL_PY_BUNDLE_PLATFORM_OVERRIDE") or "linux"
-    command = [
-        *(*uv, "pip", "install", "--quiet", "--python", sys.executable, "--target", str(target)),
-        *(f"--python-platform={platform}", f"--python-version={python_version()}", *arguments),
-    ]
+    command = [*uv, "pip", "install", "--quiet", "--python", sys.executable, "--target", str(folder), *arguments]
     result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if result.returncode != 0:
         raise ValueError(f"uv could not install the bundle's dependencies:\n{result.stderr.strip()}")
