@@ -7,13 +7,23 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
-from .messages import Json, Refusal, Request, Response
-from .script import FaultScript, Step
+from .fault_queue import FaultQueue, Step
+from .http_types import Json, Refusal, Request, Response
 from .server import HOST, Server
-from .service import accounts, core, environments, files, functions, invoke, resources
-from .service.kinds import KINDS
+from .service import (
+    accounts,
+    environments,
+    functions,
+    invoke,
+    object_store,
+    resources,
+    routes,  # noqa: F401
+    routing,
+)
+from .service.call import Call, Service
+from .service.database import Store
+from .service.resource_kinds import KINDS
 from .service.rows import current_rows
-from .service.store import Store
 
 _GIT_FIELDS = ["commit", "branch", "tag", "dirty", "author_name", "author_email", "commit_message", "commit_time"]
 _OTHER_KINDS = ("prompt", "function", "attachment", "bundle", "environment_object")
@@ -66,9 +76,9 @@ class LocalBraintrust:
         self.before_read: Callable[[], object] | None = None
         self._ports = {"api": port, "store": 0}
         self._servers: list[Server] = []
-        self._script = FaultScript()
+        self._faults = FaultQueue()
         self._requests: list[Request] | None = [] if record_requests else None
-        self._service = core.Service(Store(db))
+        self._service = Service(Store(db))
         self.logs3_payload_max_bytes = 5 * 1024 * 1024
         self.git_metadata = {"collect": "some", "fields": list(_GIT_FIELDS)}
         self.api_key = self.add_api_key(api_key)
@@ -80,7 +90,7 @@ class LocalBraintrust:
             return self
         try:
             for origin, port in self._ports.items():
-                self._servers.append(Server(port, partial(self._receive, origin), self._script))
+                self._servers.append(Server(port, partial(self._receive, origin), self._faults))
                 self._ports[origin] = self._servers[-1].port
         except OSError:
             self.stop()
@@ -103,21 +113,21 @@ class LocalBraintrust:
         self.stop()
 
     def _receive(self, origin: str, request: Request) -> Callable[[], Response]:
-        route, values = core.resolve(origin, request)
+        route, values = routing.resolve(origin, request)
         request.operation = route.operation
         if self._requests is not None:
             self._requests.append(request)
-        return partial(core.serve, self._service, route, request, values)
+        return partial(routing.serve, self._service, route, request, values)
 
     @contextmanager
-    def _call(self) -> Iterator[core.Call]:
+    def _call(self) -> Iterator[Call]:
         try:
             with self._service.store.transaction():
-                yield core.Call(self._service, self._caller)
+                yield Call(self._service, self._caller)
         except Refusal as refusal:
             raise ValueError(str(refusal)) from None
 
-    def _started(self) -> core.Service:
+    def _started(self) -> Service:
         if not self._service.url:
             raise RuntimeError("The local backend has no URL yet: call start(), or use it in a with statement")
         return self._service
@@ -242,7 +252,9 @@ class LocalBraintrust:
         if found is None:
             raise LookupError(f"The local backend has no attachment {key!r}")
         with self._call() as call:
-            return StoredAttachment(files.read_file(call.store, files.attachment_file(found)), found["status"])
+            return StoredAttachment(
+                object_store.read_file(call.store, object_store.attachment_file(found)), found["status"]
+            )
 
     def requests(self, operation: str | None = None) -> list[Request]:
         """The requests received so far, in order of arrival."""
@@ -250,7 +262,7 @@ class LocalBraintrust:
             raise RuntimeError("This backend was started with record_requests=False")
         if operation in (None, "*"):
             return list(self._requests)
-        _check_name("operation", str(operation), core.OPERATIONS)
+        _check_name("operation", str(operation), routing.OPERATIONS)
         return [request for request in self._requests if request.operation == operation]
 
     def fault(self, operation: str, *faults: Step, times: int | None = 1) -> None:
@@ -259,12 +271,12 @@ class LocalBraintrust:
         The sequence runs `times` times, or for ever if that is None. An item may also be None, to let one request
         through, or a function from the request to a fault or None.
         """
-        _check_name("operation", operation, [*core.OPERATIONS, "*"])
-        self._script.add(operation, faults, times)
+        _check_name("operation", operation, [*routing.OPERATIONS, "*"])
+        self._faults.add(operation, faults, times)
 
     def clear_faults(self) -> None:
         """Drop the faults that are still queued, and end the delays and drips in progress."""
-        self._script.clear()
+        self._faults.clear()
 
 
 def _check_name(what: str, name: str, known: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """HTTP/1.1 on loopback, and what each fault does to a connection."""
 
+import errno
 import logging
 import os
 import socket
@@ -7,16 +8,19 @@ import struct
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from braintrust._runtime.process import reset_after_fork
+from braintrust._runtime.threads import start_thread
+
+from .fault_queue import FaultQueue
 from .faults import CutBody, Delay, Drip, Fault, LoseResponse, Reset, Status
-from .messages import END_OF_STREAM, Refusal, Request, Response
-from .script import FaultScript
+from .http_types import END_OF_STREAM, Refusal, Request, Response
 
 HOST = "127.0.0.1"
 MAX_BODY_BYTES = 512 * 1024 * 1024
@@ -30,16 +34,20 @@ Application = Callable[[Request], Callable[[], Response]]
 class Server:
     """One origin, with a thread for each connection."""
 
-    def __init__(self, port: int, application: Application, script: FaultScript) -> None:
+    def __init__(self, port: int, application: Application, faults: FaultQueue) -> None:
         self.application = application
-        self.script = script
+        self.faults = faults
         self.stopped = False
         self._listener = socket.create_server((HOST, port), backlog=4096)
         self.port: int = self._listener.getsockname()[1]
         self._connections: dict[socket.socket, threading.Thread] = {}
-        self._acceptor = threading.Thread(target=self._accept, name="braintrust-local", daemon=True)
-        self._acceptor.start()
-        _running.add(self)
+        self._registering = threading.Lock()
+        acceptor = start_thread(self._accept, "local")
+        if acceptor is None:
+            self._listener.close()
+            raise OSError(errno.EAGAIN, "No thread could be started for the local backend")
+        self._acceptor = acceptor
+        reset_after_fork(self)
 
     def _accept(self) -> None:
         while not self.stopped:
@@ -48,21 +56,21 @@ class Server:
             except OSError:
                 time.sleep(0.01)  # The client gave up, or the process is out of descriptors for now.
                 continue
-            thread = threading.Thread(
-                target=self._serve, args=(connection, address), name="braintrust-local-connection", daemon=True
-            )
-            self._connections[connection] = thread
-            thread.start()
+            with self._registering:  # Or a short connection could end before it is listed.
+                if thread := start_thread(partial(self._serve, connection, address), "local-connection"):
+                    self._connections[connection] = thread
+                else:
+                    connection.close()
 
     def _serve(self, connection: socket.socket, address: Any) -> None:
         try:
             with connection, suppress(OSError):
                 _Exchange(connection, address, self)  # type: ignore[arg-type]
         finally:
-            del self._connections[connection]
+            with self._registering:
+                del self._connections[connection]
 
     def stop(self) -> None:
-        _running.discard(self)
         self.stopped = True
         with socket.socket() as waker:  # Closing a listener does not end a blocked accept() everywhere.
             waker.connect_ex((HOST, self.port))
@@ -72,28 +80,16 @@ class Server:
         for connection in connections:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
-        self.script.interrupt()
+        self.faults.interrupt()
         deadline = time.monotonic() + 1  # A registered function may never return.
         for thread in connections.values():
             thread.join(max(0, deadline - time.monotonic()))
 
-    def disown(self) -> None:
+    def _after_fork(self) -> None:
         """Drop a forked child's copies of the sockets, which would keep them open after the parent closes them."""
         for inherited in (self._listener, *self._connections):
             with suppress(OSError):
                 os.close(inherited.detach())
-
-
-_running: "weakref.WeakSet[Server]" = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    while _running:
-        _running.pop().disown()
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _scripted(fault: Status, path: str) -> Response:
@@ -125,10 +121,10 @@ class _Exchange(BaseHTTPRequestHandler):
             self.close_connection = True
             self._send(refusal.response(self.path), None)
             return
-        fault, self._interrupted = None, self.server.script.interrupted
+        fault, self._interrupted = None, self.server.faults.interrupted
         try:
             work = self.server.application(request)
-            fault = self.server.script.take(request)
+            fault = self.server.faults.take(request)
             if isinstance(fault, Delay) and not self.server.stopped:
                 self._interrupted.wait(min(fault.seconds, threading.TIMEOUT_MAX))
             if isinstance(fault, Reset) or self.server.stopped:

@@ -4,12 +4,14 @@ import secrets
 import uuid
 from dataclasses import replace
 
-from braintrust._local.messages import Json, Refusal, Request, Response
+from braintrust._local.http_types import Json, Refusal, Request, Response
 
 from . import resources
-from .core import Call, Caller, Service, items, optional, required, route
-from .kinds import KINDS, preview
-from .store import now
+from .call import Call, Caller, Service
+from .database import now
+from .resource_kinds import KINDS, preview
+from .routing import route
+from .validation import items, optional, required
 
 
 def new_key() -> str:

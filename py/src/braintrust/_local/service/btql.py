@@ -6,14 +6,16 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, Response, encode, unknown_name, unsupported
+from braintrust._local.http_types import Json, Refusal, Response, encode, unknown_name, unsupported
 
 from . import functions
-from .core import Call, items, optional, parse_count, required, route
-from .expressions import Expression, compile_expression, operands, ordering
+from .btql_expressions import Expression, compile_expression, operands, ordering
+from .btql_parser import parse_query
+from .call import Call
 from .fetch import PAGE_LIMIT, page_response, version_of
-from .query_text import parse_query
+from .routing import route
 from .rows import AUDIT_COLUMNS, CONTAINER_TYPES, audit_log, cursor_after, open_container, scan
+from .validation import items, optional, parse_count, required
 
 _CLAUSES = ("select", "from", "filter", "sort", "limit", "cursor")
 _FUNCTION_SOURCES = {"project_prompts": functions.PROMPT, "project_functions": functions.FUNCTION}

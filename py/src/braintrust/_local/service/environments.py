@@ -2,12 +2,14 @@
 
 import uuid
 
-from braintrust._local.messages import Json, Refusal
+from braintrust._local.http_types import Json, Refusal
 
 from . import resources
-from .core import Call, parse_version, required, route
-from .kinds import KINDS
-from .store import now
+from .call import Call
+from .database import now
+from .resource_kinds import KINDS
+from .routing import route
+from .validation import parse_version, required
 
 _STORED_AS = {"prompt": "function", "dataset": "dataset"}
 

@@ -5,13 +5,15 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, decode, encode, unsupported
+from braintrust._local.http_types import Json, Refusal, decode, encode, unsupported
 
-from . import environments, invoke, legacy, resources, summaries
-from .core import Call, items, optional, parse_version, required, route
-from .kinds import KINDS
+from . import environments, invoke, legacy_routes, resources, summaries
+from .call import Call
+from .resource_kinds import KINDS
+from .routing import route
+from .row_writes import Transaction
 from .rows import LATEST, current_rows, open_container
-from .writes import Transaction
+from .validation import items, optional, parse_version, required
 
 Named = tuple[str, Callable[..., Any]]
 
@@ -71,7 +73,7 @@ def _launch(call: Call) -> Callable[[], Json]:
         "name": body.get("experiment_name"),
         "ensure_new": True,
         "public": body.get("is_public"),
-        "base_exp_id": base_id or (legacy.base_named(call, project_id, base_name)["id"] if base_name else None),
+        "base_exp_id": base_id or (legacy_routes.base_named(call, project_id, base_name)["id"] if base_name else None),
     }
     experiment, _ = resources.get_or_create(call, KINDS["experiment"], fields)
 

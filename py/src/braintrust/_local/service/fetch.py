@@ -3,10 +3,12 @@
 from functools import partial
 from itertools import groupby, islice
 
-from braintrust._local.messages import Json, Response, encode, unsupported
+from braintrust._local.http_types import Json, Response, encode, unsupported
 
-from .core import Call, optional, parse_count, parse_version, route, spelt_in_operation
+from .call import Call
+from .routing import route, spelt_in_operation
 from .rows import CONTAINER_TYPES, LATEST, cursor_after, open_container, scan
+from .validation import optional, parse_count, parse_version
 
 PAGE_LIMIT = 1000
 

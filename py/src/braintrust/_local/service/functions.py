@@ -4,13 +4,15 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 
-from braintrust._local.messages import Json, Refusal, decode, encode
+from braintrust._local.http_types import Json, Refusal, decode, encode
 
 from . import environments, resources
-from .core import Call, items, missing, optional, parse_version, route
-from .kinds import Kind
+from .call import Call, missing
+from .database import now
 from .merge import deep_merge
-from .store import now
+from .resource_kinds import Kind
+from .routing import route
+from .validation import items, optional, parse_version
 
 PROMPT = Kind(
     "function",

@@ -2,12 +2,14 @@
 
 from functools import cache, partial
 
-from braintrust._local.messages import Json, Refusal
+from braintrust._local.http_types import Json, Refusal
 
-from .core import Call, items, optional, parse_object, parse_version, required, route, spelt_in_operation
-from .files import read_overflow
+from .call import Call
+from .object_store import read_overflow
+from .routing import route, spelt_in_operation
+from .row_writes import Transaction
 from .rows import CONTAINER_TYPES, Container, current_rows, open_container
-from .writes import Transaction
+from .validation import items, optional, parse_object, parse_version, required
 
 
 def _destination(row: Json) -> tuple[str, str]:

@@ -7,11 +7,13 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from braintrust._local.messages import END_OF_STREAM, Json, Refusal, Response, unsupported
+from braintrust._local.http_types import END_OF_STREAM, Json, Refusal, Response, unsupported
 
 from . import functions, resources
-from .core import Call, optional, required, route
-from .kinds import KINDS
+from .call import Call
+from .resource_kinds import KINDS
+from .routing import route
+from .validation import optional, required
 
 _dumps = partial(json.dumps, ensure_ascii=False, allow_nan=False)
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, encode
+from braintrust._local.http_types import Json, Refusal, encode
 
-from .core import items, required
+from .validation import items, required
 
 Path = tuple[str, ...]
 

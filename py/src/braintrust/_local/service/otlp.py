@@ -4,14 +4,15 @@ import zlib
 from functools import cache, partial
 from typing import NamedTuple
 
-from braintrust._local.messages import Refusal, Request, Response
+from braintrust._local.http_types import Refusal, Request, Response
 
-from .core import Call, route
+from .call import Call
 from .otlp_body import read_spans
 from .otlp_mapping import row_of
 from .resources import project_named
+from .routing import route
+from .row_writes import Transaction
 from .rows import Container, open_container
-from .writes import Transaction
 
 _MAX_INFLATED_BYTES = 64 * 2**20
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"

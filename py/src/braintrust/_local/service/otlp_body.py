@@ -7,9 +7,9 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from braintrust._local.messages import Json, Refusal
+from braintrust._local.http_types import Json, Refusal
 
-from .core import items, optional, parse_object
+from .validation import items, optional, parse_object
 
 #: The fields of each protobuf message that the mapping uses: their JSON names and types. `*` marks a repeated one.
 _MESSAGES = {

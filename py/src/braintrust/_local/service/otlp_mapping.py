@@ -4,12 +4,12 @@ import contextlib
 from datetime import datetime, timezone
 from typing import Any
 
-from braintrust._local.messages import Json, decode
+from braintrust._local.http_types import Json, decode
 from braintrust._rows.otel_attributes import FIELDS, grouped
 
 from .merge import deep_merge
 from .otlp_body import Span
-from .writes import is_number
+from .row_writes import is_number
 
 #: These stay text even if they look like JSON.
 _PLAIN = {

@@ -8,14 +8,16 @@ from itertools import groupby, islice
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from braintrust._local.messages import Json, Refusal, Request, Response
+from braintrust._local.http_types import Json, Refusal, Request, Response
 
 from . import resources, summaries
-from .core import Call, Caller, Service, required, route
-from .kinds import KINDS
+from .call import Call, Caller, Service
+from .resource_kinds import KINDS
+from .routing import route
 from .rows import CONTAINER_TYPES, LATEST, Entry, cursor_after, open_container, scan
 from .scoring import Example
 from .summaries import link
+from .validation import required
 
 _TRACES_PER_PAGE = 200
 _CELL_CHARACTERS = 2000

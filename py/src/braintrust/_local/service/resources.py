@@ -8,12 +8,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, Response
+from braintrust._local.http_types import Json, Refusal, Response
 
-from .core import Call, items, missing, optional, parse_count, required, route, spelt_in_operation
-from .kinds import FIELD_TYPES, KINDS, UNTYPED_FIELDS, Kind
+from .call import Call, missing
+from .database import now
 from .merge import deep_merge, union
-from .store import now
+from .resource_kinds import FIELD_TYPES, KINDS, UNTYPED_FIELDS, Kind
+from .routing import route, spelt_in_operation
+from .validation import items, optional, parse_count, required
 
 _FILTER_NAMES = {"ids": "id", "ai_secret_type": "type"}
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from braintrust._local.messages import Json, Refusal, decode
+from braintrust._local.http_types import Json, Refusal, decode
 
-from .core import Call, missing
-from .store import Store
+from .call import Call, missing
+from .database import Store
 
 LATEST = 2**63 - 1
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from braintrust._local.messages import Json
+from braintrust._local.http_types import Json
 
-from .writes import is_number
+from .row_writes import is_number
 
 _TOKENS = (
     "prompt_tokens",

@@ -2,13 +2,15 @@
 
 from urllib.parse import quote
 
-from braintrust._local.messages import Json
+from braintrust._local.http_types import Json
 
 from . import scoring
-from .core import Call, missing, optional, required, route
-from .expressions import compile_expression
-from .query_text import parse_expression
+from .btql_expressions import compile_expression
+from .btql_parser import parse_expression
+from .call import Call, missing
+from .routing import route
 from .rows import count_rows, current_rows, open_container
+from .validation import optional, required
 
 
 def link(*segments: str) -> str:

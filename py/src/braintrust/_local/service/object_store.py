@@ -5,10 +5,12 @@ import hmac
 import uuid
 from urllib.parse import urlencode
 
-from braintrust._local.messages import Json, Refusal, Request, Response, unsupported
+from braintrust._local.http_types import Json, Refusal, Request, Response, unsupported
 
-from .core import Call, Service, optional, required, route
-from .store import Store
+from .call import Call, Service
+from .database import Store
+from .routing import route
+from .validation import optional, required
 
 _UPLOAD_STATUSES = ("uploading", "done", "error")
 

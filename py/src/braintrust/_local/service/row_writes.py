@@ -3,12 +3,13 @@
 import uuid
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, decode, encode
+from braintrust._local.http_types import Json, Refusal, decode, encode
 
-from .core import Call, items, optional, required
+from .call import Call
+from .database import XACT_PREFIX, now
 from .merge import merge_row
 from .rows import Container
-from .store import XACT_PREFIX, now
+from .validation import items, optional, required
 
 _OBJECT_COLUMNS = ("metadata", "scores", "metrics", "context", "span_attributes", "origin")
 _AUDITED_COLUMNS = ("input", "output", "expected", "scores", "metadata", "tags")

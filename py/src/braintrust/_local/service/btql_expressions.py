@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, encode, unknown_name, unsupported
+from braintrust._local.http_types import Json, Refusal, encode, unknown_name, unsupported
 
-from .core import items, required
-from .writes import is_number
+from .row_writes import is_number
+from .validation import items, required
 
 Expression = Callable[[Json], Any]
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import Any
 
-from braintrust._local.messages import Json, decode, encode
+from braintrust._local.http_types import Json, decode, encode
 
 SCHEMA_VERSION = 1
 _APPLICATION_ID = 0x42544C42  # Tells our files from other SQLite databases.

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from braintrust._local.messages import Json
+from braintrust._local.http_types import Json
 
-from .core import Call, optional
-from .store import now
+from .call import Call
+from .database import now
+from .validation import optional
 
 # Fields that are not strings. One that is in neither table is checked to be a string.
 FIELD_TYPES: dict[str, type] = {

@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from .faults import Fault
-from .messages import Request
+from .http_types import Request
 
 Step = Fault | Callable[[Request], Fault | None] | None
 
 
-class FaultScript:
+class FaultQueue:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._rules: list[tuple[str, Iterator[Step]]] = []

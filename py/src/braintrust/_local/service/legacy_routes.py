@@ -2,12 +2,14 @@
 
 from itertools import islice
 
-from braintrust._local.messages import Json, Refusal
+from braintrust._local.http_types import Json, Refusal
 
 from . import resources
-from .core import Call, optional, parse_count, required, route
-from .kinds import KINDS
+from .call import Call
 from .merge import deep_merge
+from .resource_kinds import KINDS
+from .routing import route
+from .validation import optional, parse_count, required
 
 
 def _project(call: Call) -> Json:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from braintrust._local.messages import Json, Refusal, unsupported
+from braintrust._local.http_types import Json, Refusal, unsupported
 
 _TOKEN = re.compile(
     r"""--[^\n]*|('(?:[^'\\]|''|\\['"\\])*'|"(?:[^"\\]|\\['"\\])*"|[0-9]+(?:\.[0-9]+)?|\w+|[!<>]=|<>|=>|\S)"""
