@@ -48,12 +48,28 @@ def test_a_missing_named_baseline_raises_and_creates_nothing(braintrust_local):
     assert braintrust_local.objects("experiment") == []
 
 
-@pytest.mark.parametrize("operation", ["getExperimentIdSummarize", "getBaseExperiment"])
-def test_a_summary_that_keeps_failing_raises(braintrust_local, operation):
-    braintrust_local.fault(operation, Status(503, AT_ONCE), times=None)
+def test_a_summary_that_keeps_failing_raises(braintrust_local):
+    braintrust_local.fault("getExperimentIdSummarize", Status(503, AT_ONCE), times=None)
     with pytest.raises(BraintrustRetryExhaustedError):
         run("e", 1).summarize()
-    assert len(braintrust_local.requests(operation)) == 4
+    assert len(braintrust_local.requests("getExperimentIdSummarize")) == 4
+
+
+@pytest.mark.parametrize(
+    ("answer", "attempts"),
+    [
+        (Status(503, AT_ONCE), 4),
+        (Status(429, {"Retry-After": "48"}), 1),
+        (Status(404), 1),
+        (Status(200, body='{"base_exp_id": "00000000-0000-4000-8000-000000000000", "base_exp_name": "hidden"}'), 1),
+    ],
+)
+def test_the_baseline_lookup_cannot_fail_a_summary(braintrust_local, caplog, answer, attempts):
+    run("first", 0).flush()
+    braintrust_local.fault("getBaseExperiment", answer, times=None)
+    assert run("second", 1).summarize().comparison_experiment_name == "first"
+    assert len(braintrust_local.requests("getBaseExperiment")) == attempts
+    assert "could not be chosen by git ancestry" in caplog.text
 
 
 def test_a_lenient_summary_says_that_it_is_unavailable(braintrust_local):

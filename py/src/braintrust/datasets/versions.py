@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from braintrust._rows.xact_ids import last_xact_of_second
-from braintrust.api._services.btql import newest_transaction
+from braintrust.api._services.btql import ENGINE_HINTS, newest_transaction
 from braintrust.api.errors import BraintrustAPIError
 from braintrust.api.options import call_options
 
@@ -107,8 +107,8 @@ def _ask_for_newest(source: Source) -> str | None:
     try:
         with _as_an_extra():
             # A deletion shows only in the history.
-            rows = queries.query(query)["data"] + queries.query(query, audit_log=True)["data"]
-        return str(max((int(row["_xact_id"]) for row in rows), default=0))
+            pages = [queries.query(query, audit_log=history, extra_body=ENGINE_HINTS) for history in (None, True)]
+        return str(max((int(row["_xact_id"]) for page in pages for row in page["data"]), default=0))
     except (BraintrustAPIError, KeyError, TypeError, ValueError) as error:
         _log.debug("The query for the newest transaction of the %s failed: %s", source.kind, error)
         return None

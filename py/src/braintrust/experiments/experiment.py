@@ -1,12 +1,14 @@
 """An experiment that is being run, and one that is opened for reading."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from braintrust._session.account import Account
 from braintrust._session.once import Once
 from braintrust.api._services.baselines import Baseline
-from braintrust.api.errors import BraintrustAPIError
+from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError
+from braintrust.api.options import call_options
 from braintrust.datasets.reading import Reader, Row, Source
 from braintrust.datasets.registered import Registered
 from braintrust.datasets.rows import Rows, checked_batch_size
@@ -17,6 +19,9 @@ from braintrust.tracing.sink import Sink
 from .summaries import Comparison, ExperimentSummary, SummaryFailed, SummarySkipped, SummarySuccess
 
 T = TypeVar("T")
+_BASELINE_SECONDS = 5
+_OTHER_BASELINE = "The baseline of %r could not be chosen by git ancestry, so the summary picks one itself: %s"
+_log = logging.getLogger("braintrust")
 
 
 class _Readable:
@@ -158,9 +163,26 @@ class Experiment(SpanContainer, Registered, _Readable):
 
     def _compare(self, baseline_id: str | None) -> tuple[SummarySuccess, str | None]:
         baseline_id = baseline_id or self.data.get("base_exp_id")
-        if baseline_id is None and (baseline := self.fetch_base_experiment()):
-            # This lookup follows git ancestry, which the summary's own choice is not known to do.
-            baseline_id = baseline.id
+        # The lookup follows git ancestry, which the summary's own choice is not known to do. A summary needs no
+        # lookup, so neither its failure nor a baseline that this key may not read fails the summary.
+        if baseline_id is None and (found := self._look_up_baseline()):
+            try:
+                return self._read_summary(found.id)
+            except BraintrustHTTPError as error:
+                if error.status_code not in (400, 403):
+                    raise
+                _log.warning(_OTHER_BASELINE, self.name, error)
+        return self._read_summary(baseline_id)
+
+    def _look_up_baseline(self) -> Baseline | None:
+        try:
+            with call_options(deadline=_BASELINE_SECONDS):
+                return self.fetch_base_experiment()
+        except BraintrustAPIError as error:
+            _log.warning(_OTHER_BASELINE, self.name, error)
+            return None
+
+    def _read_summary(self, baseline_id: str | None) -> tuple[SummarySuccess, str | None]:
         response = self._account.api.experiments.get_experiment_id_summarize(
             self.id, summarize_scores=True, comparison_experiment_id=baseline_id
         )

@@ -101,6 +101,8 @@ def init(
 
     def late_fields() -> dict[str, Any]:
         found = {} if repo_info else git_fields(account.org.git_metadata, _as_dict(git_metadata_settings))
+        if base_experiment or base_experiment_id:
+            found.pop("ancestor_commits", None)  # The service has no baseline to pick.
         for link in links:
             found.update(link())
         return {name: value for name, value in found.items() if value is not None}

@@ -6,7 +6,7 @@ from typing import Any
 from braintrust._rows.xact_ids import prettify_xact
 from braintrust._runtime.threads import on_worker_thread
 from braintrust._session.state import BraintrustState, get_state
-from braintrust.api._services.btql import equals, select_all
+from braintrust.api._services.btql import ENGINE_HINTS, equals, select_all
 from braintrust.api.policies import require_seconds
 
 from .load_info import LoadedResource
@@ -14,6 +14,8 @@ from .loader import Load
 from .parameters import RemoteEvalParameters
 from .prompt import Prompt
 from .selector import Record, select
+
+_HISTORY_PAGE = 1000
 
 
 def load_prompt(
@@ -93,8 +95,12 @@ def load_parameters(
 
 def get_prompt_versions(project_id: str, prompt_id: str, *, state: BraintrustState | None = None) -> list[str]:
     """The short ids of a prompt's versions, in the server's order."""
-    query = select_all("project_prompts", project_id, {"filter": equals("id", prompt_id)})
-    history = get_state(state).account().client.queries.iterate(query, audit_log=True)
+    query = select_all("project_prompts", project_id, {"filter": equals("id", prompt_id), "limit": _HISTORY_PAGE})
+    queries, history = get_state(state).account().client.queries, []
+    for page in queries.iterate(query, audit_log=True, extra_body=ENGINE_HINTS).pages():
+        history += page
+        if len(page) < _HISTORY_PAGE:
+            break  # Queries are rationed, and the service is not known to page a history.
     return [
         prettify_xact(entry["_xact_id"])
         for entry in history

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 Query = str | Mapping[str, Any]
+#: What the official SDK sends with each query of its own. The service is known to see the newest writes with these.
+ENGINE_HINTS = {"use_columnstore": False, "brainstore_realtime": True}
 
 _QUOTED_OR_COMMENT = re.compile(
     r"""(?P<quoted>'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|`[^`]*`?)|--[^\n]*|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL

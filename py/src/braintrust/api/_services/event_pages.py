@@ -7,6 +7,7 @@ from braintrust.api._generated.datasets import POST_DATASET_ID_FETCH
 from braintrust.api._generated.experiments import POST_EXPERIMENT_ID_FETCH
 from braintrust.api._http.service import Service
 
+from .btql import ENGINE_HINTS
 from .queries import BTQL, query_result
 
 Fetchable = Literal["dataset", "experiment"]
@@ -26,5 +27,5 @@ class EventPagesAPI(Service):
         return RawPage(response.json(), response.body, response.headers.get("date"))
 
     def query(self, query: Mapping[str, Any], version: str | None) -> RawPage:
-        response = self._send(BTQL, body={"query": query, **({"version": version} if version else {})})
+        response = self._send(BTQL, body={"query": query, **ENGINE_HINTS, **({"version": version} if version else {})})
         return RawPage(query_result(response), response.body, response.headers.get("date"))
