@@ -5,10 +5,13 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from braintrust._session.destinations import Kind
+
 from .parents import Parent
 
 _HEADERS = ("traceparent", "tracestate", "baggage")
 _MEMBER = "braintrust.parent"
+_KINDS: dict[str, Kind] = {"project_id": "project_logs", "experiment_id": "experiment"}
 # What the W3C format obliges a receiver to pass on. Beyond it, any member might be dropped.
 _MAX_MEMBERS, _MAX_BAGGAGE_BYTES = 64, 8192
 _TRACEPARENT = re.compile(
@@ -49,28 +52,41 @@ def read(headers: Mapping[Any, Any]) -> Incoming | None:
         return None
     members = (member.split(";")[0].partition("=") for member in found.get("baggage", "").split(","))
     value = next((unquote(value.strip()) for key, _, value in members if key.strip() == _MEMBER), "")
-    kind, _, name = value.partition(":")
-    containers = {
-        "project_id": Parent("project_logs", name),
-        "project_name": Parent("project_logs", project_name=name),
-        "experiment_id": Parent("experiment", name),
-    }
     upstream = Upstream(match["flags"], found.get("tracestate"))
-    return Incoming(match["trace"], match["span"], upstream, containers.get(kind) if name else None)
+    return Incoming(match["trace"], match["span"], upstream, container_named(value))
+
+
+def container_named(label: str) -> Parent | None:
+    """The experiment or log that a label such as `project_name:shop` stands for."""
+    form, _, name = label.partition(":")
+    if name and form == "project_name":
+        return Parent("project_logs", project_name=name)
+    return Parent(_KINDS[form], name) if name and form in _KINDS else None
+
+
+def label_of(container: Parent) -> str | None:
+    """None for a playground, which has no label."""
+    if container.object_id is None:
+        return f"project_name:{container.project_name}"
+    return next((f"{form}:{container.object_id}" for form, kind in _KINDS.items() if kind == container.kind), None)
+
+
+def traceparent(root_span_id: str | None, span_id: str | None, upstream: Upstream) -> str | None:
+    """None for legacy ids, which do not fit the format."""
+    header = f"00-{root_span_id}-{span_id}-{upstream.flags}"
+    return header if _TRACEPARENT.fullmatch(header) else None
 
 
 def inject(carrier: MutableMapping[str, str], span: Parent, upstream: Upstream) -> None:
     """Other baggage stays if it fits. Legacy ids do not fit the format, so such a span adds nothing."""
-    traceparent = f"00-{span.root_span_id}-{span.span_id}-{upstream.flags}"
-    if not _TRACEPARENT.fullmatch(traceparent):
+    header = traceparent(span.root_span_id, span.span_id, upstream)
+    if header is None:
         return
     earlier = {name.lower(): carrier.pop(name) for name in list(carrier) if name.lower() in _HEADERS}
-    own = None
-    if span.kind != "playground_logs":
-        label = "experiment_id" if span.kind == "experiment" else "project_id" if span.object_id else "project_name"
-        own = f"{_MEMBER}={quote(f'{label}:{span.object_id or span.project_name}', safe='')}"
+    label = label_of(span)
+    own = label and f"{_MEMBER}={quote(label, safe='')}"
     state = upstream.state or earlier.get("tracestate")
-    headers = {"traceparent": traceparent, "tracestate": state, "baggage": _baggage(earlier.get("baggage", ""), own)}
+    headers = {"traceparent": header, "tracestate": state, "baggage": _baggage(earlier.get("baggage", ""), own)}
     carrier.update({name: value for name, value in headers.items() if value})
 
 
