@@ -114,6 +114,28 @@ def test_events_do_not_depend_on_line_endings_or_on_where_reads_end(newline, cut
     assert list(itertools.chain(*batches)) == [("a", "日\n x:y"), ("message", ""), ("done", "")]
 
 
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "event: a\ndata: 1\n\n",
+                "event: a\ndata: 1\ndata: 2\n\n",
+                "event: a\ndata: \r\n\n",
+                "event: b\ndata:  é\n\n",
+                "data: 3\n",
+                "event: a",
+                "\r",
+                "\n",
+                "",
+            ]
+        )
+    )
+)
+def test_the_shortcut_for_one_event_in_a_chunk_changes_nothing(pieces):
+    chunks = [piece.encode() for piece in pieces]
+    assert list(itertools.chain(*parse_events(chunks))) == list(itertools.chain(*parse_events([b"".join(chunks)])))
+
+
 def test_an_error_is_a_chunk_and_fails_the_final_value(stream_of):
     stream = stream_of(str(1 / number) for number in (1, 0))
     assert [chunk.type for chunk in stream] == ["text_delta", "error"]

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
+
 
 class BraintrustInvokeError(ValueError):
     """The invoked function failed."""
@@ -55,6 +57,7 @@ class BraintrustProgressChunk:
 BraintrustStreamChunk = (
     BraintrustTextChunk | BraintrustJsonChunk | BraintrustErrorChunk | BraintrustConsoleChunk | BraintrustProgressChunk
 )
+_decode_string = msgspec.json.Decoder(str).decode
 _PROGRESS_FIELDS = ("data", "id", "object_type", "format", "output_type", "name", "event")
 
 
@@ -62,7 +65,10 @@ def to_chunk(event: str, data: str) -> BraintrustStreamChunk | None:
     """None for an event that has no chunk, such as `start`, `done` or one that is newer than this code."""
     try:
         if event == "text_delta":
-            return BraintrustTextChunk(_json_string(data))
+            try:
+                return BraintrustTextChunk(_decode_string(data))
+            except msgspec.DecodeError:  # It refuses half of an emoji, which the server does send.
+                return BraintrustTextChunk(_json_string(data))
         if event == "json_delta":
             return BraintrustJsonChunk(data)
         if event == "error":
@@ -82,10 +88,6 @@ def to_chunk(event: str, data: str) -> BraintrustStreamChunk | None:
 
 
 def _json_string(data: str) -> str:
-    # Most tokens have no escape, and then the text between the quotes is the value.
-    text = data[1:-1]
-    if data == f'"{text}"' and "\\" not in text and '"' not in text:
-        return text
     value = json.loads(data)
     if not isinstance(value, str):
         raise TypeError("not a string")

@@ -2,11 +2,10 @@
 
 import contextlib
 import json
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import starmap
 from typing import Any
 
 from braintrust._runtime.threads import in_thread
@@ -27,15 +26,28 @@ from .chunks import (
 _UNKNOWN: Any = object()
 
 
+def _receive(stream: EventStream, arrived: list[BraintrustStreamChunk]) -> Iterator[None]:
+    for events in stream.batches:
+        for event, data in events:
+            if (chunk := to_chunk(event, data)) is not None:
+                arrived.append(chunk)
+        yield
+
+
 class _Source:
     """The one connection behind a stream and its copies, with the chunks that have arrived."""
 
-    def __init__(self, batches: Iterator[Iterable[BraintrustStreamChunk]], close: Callable[[], None] | None) -> None:
+    def __init__(self, base: "EventStream | Iterable[BraintrustStreamChunk]") -> None:
         self.arrived: list[BraintrustStreamChunk] = []
-        self._batches = batches
-        self._close = close
+        #: Each step adds to `arrived`.
+        self._steps: Iterator[None]
+        self._close: Callable[[], None] | None = None
+        if isinstance(base, EventStream):
+            self._steps, self._close = _receive(base, self.arrived), base.close
+        else:
+            self._steps = map(self.arrived.append, base)
         self._reading = threading.Lock()
-        self._waiting: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()
+        self._waiting: deque[threading.Event] = deque()
         self._is_complete = False
         self._failure: Exception | None = None
 
@@ -47,44 +59,41 @@ class _Source:
         """Wait for the chunk at `index`. None past the end of a complete stream."""
         arrived = self.arrived
         while index >= len(arrived):
-            if self._reading.acquire(False):
-                try:
-                    if index < len(arrived):
-                        break
-                    if self._is_complete:
+            if not self._reading.acquire(False):
+                self._wait_for_the_reader(index)
+                continue
+            try:
+                if index >= len(arrived):
+                    if self._failure is not None and not self._is_complete:
+                        raise self._failure
+                    try:
+                        next(self._steps)
+                    except StopIteration:
+                        self._is_complete = True
                         return None
-                    self._read()
-                finally:
-                    self._reading.release()
-                    if not self._waiting.empty():
-                        self._wake_others()
-            else:
-                # Not on the lock, which a reader that is ahead would take again before this one woke.
-                turn = threading.Event()
-                self._waiting.put(turn)
-                if self._reading.locked() and index >= len(arrived):
-                    turn.wait()
+                    except Exception as error:
+                        self.stop(error)
+                    except BaseException:
+                        # An interrupted generator is finished, and its next read would look like a clean end.
+                        self.stop(ValueError("The stream was interrupted before its end"))
+                        raise
+            finally:
+                self._reading.release()
+                if self._waiting:
+                    self._wake_others()
         return arrived[index]
 
-    def _wake_others(self) -> None:
-        with contextlib.suppress(queue.Empty):
-            for _ in range(self._waiting.qsize()):
-                self._waiting.get_nowait().set()
+    def _wait_for_the_reader(self, index: int) -> None:
+        # Not on the lock, which a reader that is ahead would take again before this one woke.
+        turn = threading.Event()
+        self._waiting.append(turn)
+        if self._reading.locked() and index >= len(self.arrived):
+            turn.wait()
 
-    def _read(self) -> None:
-        if self._failure is not None:
-            raise self._failure
-        try:
-            for chunk in next(self._batches):
-                self.arrived.append(chunk)
-        except StopIteration:
-            self._is_complete = True
-        except Exception as error:
-            self.stop(error)
-        except BaseException:
-            # An interrupted generator is finished, and its next read would look like a clean end.
-            self.stop(ValueError("The stream was interrupted before its end"))
-            raise
+    def _wake_others(self) -> None:
+        with contextlib.suppress(IndexError):
+            for _ in range(len(self._waiting)):
+                self._waiting.popleft().set()
 
     def stop(self, failure: Exception) -> None:
         self._failure = self._failure or failure
@@ -99,11 +108,7 @@ class BraintrustStream:
     """
 
     def __init__(self, base_stream: "EventStream | Iterable[BraintrustStreamChunk]") -> None:
-        if isinstance(base_stream, EventStream):
-            batches = (filter(None, starmap(to_chunk, events)) for events in base_stream.batches)
-            self._source = _Source(batches, base_stream.close)
-        else:
-            self._source = _Source(([chunk] for chunk in base_stream), None)
+        self._source = _Source(base_stream)
         self._position = 0
         self._is_closed = False
         self._final = _UNKNOWN

@@ -10,7 +10,7 @@ from braintrust.api._http.service import Operation, Response, Service
 from braintrust.api.errors import BraintrustTransportError
 from braintrust.api.policies import RetryMode
 
-from .sse import ServerEvent, parse_events
+from .sse import Event, ServerEvent, parse_events
 
 # A model can think for minutes before its first byte, and giving up does not stop the bill.
 _IDLE = 300.0
@@ -39,7 +39,7 @@ class EventStream:
         return self
 
     def __next__(self) -> ServerEvent:
-        return next(self._events)
+        return ServerEvent(*next(self._events))
 
     def close(self) -> None:
         """Drop the connection. Any thread may call it."""
@@ -52,14 +52,13 @@ class EventStream:
         self.close()
 
 
-def _until_done(response: Response, stream: Stream, final_events: tuple[str, ...]) -> Iterator[list[ServerEvent]]:
+def _until_done(response: Response, stream: Stream, final_events: tuple[str, ...]) -> Iterator[list[Event]]:
     last = None
     try:
         for batch in parse_events(stream.chunks):
-            for event in batch:
-                last = event.event
+            for last, data in batch:
                 if last == "done":
-                    yield batch[: batch.index(event) + 1]
+                    yield batch[: batch.index((last, data)) + 1]
                     return
             yield batch
     finally:
