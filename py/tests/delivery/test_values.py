@@ -69,7 +69,7 @@ CASES = {
     "enum": ([Colour.RED, braintrust.SpanTypeAttribute.LLM], [["r", 1], "llm"]),
     "text": (
         [b"ab", decimal.Decimal("1.5"), pathlib.PurePosixPath("/a"), KeyError("k")],
-        ["b'ab'", "1.5", "/a", "'k'"],
+        ["ab", "1.5", "/a", "'k'"],
     ),
     "uuid": (uuid.UUID(int=1), "00000000-0000-0000-0000-000000000001"),
     "array": (Array(), [0.5]),
@@ -158,4 +158,4 @@ def test_a_failing_mask_withholds_the_value(backend):
     (row,) = backend.rows()
     assert "hunter2" not in json.dumps(row)
     assert row["input"] == "ERROR: Failed to mask field 'input' - KeyError"
-    assert "'metadata'" in row["metadata"]["error"] and "'scores'" in row["error"] and row["tags"] == ["t"]
+    assert "'metadata'" in row["metadata"]["error"] and "'scores'" in row["error"] and "'tags'" in row["tags"][0]

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .capture import Captured, capture, is_harmless
 from .masking import Mask, masked
+from .plain import is_plain
 from .uploads import Upload
 from .values import Snapshot, encode
 
@@ -13,5 +15,23 @@ EncodedRow = tuple[bytes, Sequence[Upload]]
 
 def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
     """Mask, copy and encode a row. The row and its values are left as they are."""
-    snapshot = Snapshot()
-    return encode(snapshot.row(masked(row, mask) if mask else row)), snapshot.attachments
+    fields = row.copy() if mask is None else masked(row, mask)
+    #: Found to be plain while they were searched for credentials, and so not walked again.
+    cleared = {}
+    for name in ("input", "output"):
+        value = fields.get(name)
+        if type(value) is Captured:
+            if is_harmless(value.value):
+                cleared[name] = fields.pop(name).value
+            else:
+                fields[name] = capture(value.value)
+    uploads: list[Upload] = []
+    if not is_plain(fields):
+        snapshot = Snapshot(uploads=uploads)
+        fields = {name: value if is_plain(value) else snapshot.copy(value) for name, value in fields.items()}
+    fields.update(cleared)
+    try:
+        return encode(fields), uploads
+    except (TypeError, RuntimeError):
+        # Another thread has changed a value since it was checked.
+        return encode(Snapshot(uploads=uploads).row(fields)), uploads

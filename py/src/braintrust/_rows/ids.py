@@ -1,19 +1,36 @@
-"""Ids and timestamps for rows. They come from `os.urandom`, so neither a fork nor `random.seed` repeats them."""
+"""Ids and timestamps for rows."""
 
 import itertools
 import os
+import random
+import time
 from datetime import datetime, timezone
+from functools import lru_cache
 
 from braintrust._runtime import env
 
 #: Orders the spans that start within one tick of the clock.
 exec_counter = itertools.count(1)
 _VARIANT = {digit: "89ab"[int(digit, 16) % 4] for digit in "0123456789abcdef"}
+_generator = (os.getpid(), random.Random())
+
+
+def _random_hex(size: int) -> str:
+    """At least 8 random bytes. `os.urandom` would give up the interpreter's lock, which can take 5 ms to get back.
+
+    The generator is our own, so `random.seed` does not touch it. The process id shows a fork, also one by a server
+    that runs no fork hooks, and the clock tells apart the copies of a restored snapshot, which share their id.
+    """
+    global _generator
+    pid, generator = _generator
+    if pid != os.getpid():
+        _, generator = _generator = (os.getpid(), random.Random())
+    return (generator.getrandbits(size * 8) ^ time.time_ns()).to_bytes(size, "little").hex()
 
 
 def new_uuid() -> str:
     """A version 4 UUID, several times faster than `str(uuid.uuid4())`."""
-    h = os.urandom(16).hex()
+    h = _random_hex(16)
     return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-{_VARIANT[h[16]]}{h[17:20]}-{h[20:]}"
 
 
@@ -27,10 +44,16 @@ def new_span_ids(legacy: bool, root_span_id: str | None, now: float) -> tuple[st
         span_id = new_uuid()
         return span_id, root_span_id or span_id
     if root_span_id:
-        return os.urandom(8).hex(), root_span_id
-    h = os.urandom(18).hex()
-    return h[:16], f"{int(now * 1000):012x}7{h[16:19]}{_VARIANT[h[19]]}{h[20:35]}"
+        return _random_hex(8), root_span_id
+    h = _random_hex(18)
+    # The first digits are the ones that the clock changes, so both ids get some of them.
+    return h[:4] + h[24:], f"{int(now * 1000):012x}7{h[4:7]}{_VARIANT[h[7]]}{h[8:23]}"
 
 
 def timestamp(now: float) -> str:
-    return datetime.fromtimestamp(now, timezone.utc).isoformat()
+    return f"{_second(int(now))}.{int(now % 1 * 1e6):06}+00:00"
+
+
+@lru_cache(maxsize=4)
+def _second(unix_seconds: int) -> str:
+    return datetime.fromtimestamp(unix_seconds, timezone.utc).isoformat()[:19]

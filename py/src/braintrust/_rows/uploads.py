@@ -5,6 +5,7 @@ from typing import Any
 from .ids import new_uuid
 
 UPLOADED = "braintrust_attachment"
+_UNKNOWN = "application/octet-stream"
 # The web app shows an attachment only if it is told the type.
 _SIGNATURES = {
     b"\x89PNG": "image/png",
@@ -32,14 +33,14 @@ class BinaryValue(Upload):
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        content_type = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
-        self.reference = {
-            "type": UPLOADED,
-            "key": new_uuid(),
-            "filename": f"data.{content_type.partition('/')[2] if content_type else 'bin'}",
-            "content_type": content_type or "application/octet-stream",
-        }
+        content_type = content_type_of(data)
+        filename = "data.bin" if content_type == _UNKNOWN else f"data.{content_type.partition('/')[2]}"
+        self.reference = {"type": UPLOADED, "key": new_uuid(), "filename": filename, "content_type": content_type}
 
     @property
     def data(self) -> bytes:
         return self._data
+
+
+def content_type_of(data: bytes) -> str:
+    return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), _UNKNOWN)

@@ -7,6 +7,7 @@ from typing import Any
 
 from braintrust._delivery.results import FlushResult
 from braintrust._rows import events, ids
+from braintrust._rows.masking import masked_settings
 from braintrust._session.destinations import Destination
 from braintrust._session.once import Once
 from braintrust._session.state import BraintrustState, get_state
@@ -17,6 +18,7 @@ from .registered import Registered
 from .rows import NextPage, Rows, checked_batch_size
 from .summary import DatasetSummary, DataSummary
 from .versions import latest_version
+from .writing import carried_fields, is_fetched_row, whole_row
 
 
 def init_dataset(
@@ -50,6 +52,7 @@ def init_dataset(
     state = get_state(state)
     account = state.account(api_key=api_key, app_url=app_url, org_name=org_name, make_default=True)
     fields = events.checked({"name": name or "logs", "description": description, "metadata": metadata})
+    fields = masked_settings(fields, state.masking_function)
     destination = (
         Destination(account, "dataset", id=dataset_id)
         if dataset_id
@@ -90,12 +93,23 @@ class Dataset(Registered):
         metadata: Any = None,
         id: str | None = None,
         output: Any = None,
+        **others: Any,
     ) -> str:
-        """Add a row, or replace the one with that id. Returns the id. `output` is an older name for `expected`."""
+        """Add a row, or replace the one with that id. Returns the id. `output` is an older name for `expected`.
+
+        A row that was read from a dataset can be passed as `insert(row)` or `insert(**row)`. A value that cannot be
+        stored whole is a ValueError.
+        """
+        if is_fetched_row(input) and not others and all(arg is None for arg in (expected, tags, metadata, id, output)):
+            return self.insert(**input)
         if expected is not None and output is not None:
             raise ValueError("Pass expected or output, not both: they are one field")
-        row = {"input": input, "expected": output if expected is None else expected, "tags": None}
-        row.update(events.checked({"tags": tags, "metadata": metadata}), created=ids.timestamp(time.time()))
+        fields = {"input": input, "expected": output if expected is None else expected, "tags": tags}
+        row = {
+            **dict.fromkeys(fields),
+            **whole_row({**fields, "metadata": metadata, **carried_fields(others)}, self._destination.account),
+            "created": ids.timestamp(time.time()),
+        }
         id = self._write(ids.new_uuid() if id is None else id, row)
         self._new_records += 1
         return id
@@ -104,8 +118,8 @@ class Dataset(Registered):
         self, id: str, input: Any = None, expected: Any = None, tags: Sequence[str] | None = None, metadata: Any = None
     ) -> str:
         """Merge the arguments that are not None into a row. Returns the id."""
-        row = events.checked({"input": input, "expected": expected, "tags": tags, "metadata": metadata})
-        return self._write(id, {**row, "_is_merge": True})
+        fields = {"input": input, "expected": expected, "tags": tags, "metadata": metadata}
+        return self._write(id, {**whole_row(fields, self._destination.account), "_is_merge": True})
 
     def delete(self, id: str) -> str:
         return self._write(id, {"created": ids.timestamp(time.time()), "_object_delete": True})

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 from braintrust._rows import events
+from braintrust._rows.masking import masked_settings
 from braintrust._rows.serializable import Serializable
 from braintrust._session.destinations import Destination
 from braintrust._session.state import BraintrustState, get_state
@@ -112,7 +113,7 @@ def init(
         "experiment",
         project_name=project,
         project_id=project_id,
-        fields=events.checked(fields),
+        fields=masked_settings(events.checked(fields), state.masking_function),
         base_experiment=None if base_experiment_id else base_experiment,
         late_fields=late_fields,
     )

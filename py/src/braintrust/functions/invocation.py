@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from braintrust._rows.values import Snapshot
+from braintrust._rows.values import ArgumentCopy
 from braintrust._runtime.threads import on_worker_thread
 from braintrust._session.state import get_state
 from braintrust.api.errors import BraintrustHTTPError
@@ -74,7 +74,7 @@ def invoke(
     }
     if parent is None:
         parent = current_parent_export()
-    snapshot = Snapshot()
+    snapshot = ArgumentCopy()
     body = snapshot.row(
         {
             "input": input,

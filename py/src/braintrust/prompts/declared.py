@@ -33,7 +33,7 @@ def parameters_schema(declared: Mapping[str, Any]) -> dict[str, Any]:
 
 def default_data(declared: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults that exist, as JSON."""
-    from braintrust._rows.values import Snapshot
+    from braintrust._rows.values import ArgumentCopy
 
     data = {}
     for name, spec in _checked(declared).items():
@@ -42,7 +42,7 @@ def default_data(declared: Mapping[str, Any]) -> dict[str, Any]:
         elif isinstance(spec, type) and not _schema_of(spec).get("required"):
             model = _default_model(name, spec)
             is_v2 = hasattr(model, "model_dump")
-            values = Snapshot().copy(
+            values = ArgumentCopy().copy(
                 model.model_dump(mode="json", by_alias=True) if is_v2 else model.dict(by_alias=True)
             )
             data[name] = values["value"] if _is_single_value(spec) else values

@@ -124,10 +124,10 @@ def _as_text(value: Any, name: str) -> str:
             raise ValueError(f"The variable {name!r} holds bytes that are not text. Encode them as base64.") from None
     if isinstance(value, KeysView | ValuesView | ItemsView | Iterator | range | deque | frozenset):
         value = list(value)
-    from braintrust._rows.values import Snapshot, encode
+    from braintrust._rows.values import ArgumentCopy, encode
 
     # A date, an enum or a UUID becomes a string here, and is written without quotes.
-    plain = Snapshot().copy(value)
+    plain = ArgumentCopy().copy(value)
     return plain if isinstance(plain, str) else encode(plain).decode()
 
 

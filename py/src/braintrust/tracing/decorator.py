@@ -2,13 +2,10 @@
 
 import functools
 import inspect
-import math
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
-from braintrust._rows.values import Snapshot
-from braintrust._runtime import env
-
+from .capturing import Items, Parameters
 from .context import start_span
 from .live_span import LiveSpan
 from .span import Span, current
@@ -49,42 +46,24 @@ class _Tracer:
         self.may_be_current = options.get("set_current") is not False
         name = options.get("name") or getattr(function, "__name__", type(function).__name__)
         self._options = {**options, "name": name, "type": options.get("type") or "function"}
-        try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):
-            parameters = []
-        self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        self._keywords = {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-        self._more_args = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
-        self._more_kwargs = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "kwargs")
+        self._parameters = Parameters(function)
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
         if self.logs_io:
-            return start_span(**{**self._options, "input": self._by_name(args, kwargs)})
+            return start_span(**{**self._options, "input": self._parameters.input_of(args, kwargs)})
         return start_span(**self._options)
 
-    def end(self, span: Span, output: Any) -> None:
+    def end(self, span: Span, result: Any, args: tuple[Any, ...]) -> None:
         if isinstance(span, LiveSpan):
-            span.end_with({"output": output} if self.logs_io and output is not None else {})
-
-    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Like `Signature.bind`, but faster, and a wrong call is left for the function to refuse."""
-        named = dict(zip(self._positional, args, strict=False))
-        if len(args) > len(named):
-            named[self._more_args] = args[len(named) :]
-        for name, value in kwargs.items():
-            if name in self._keywords:
-                named[name] = value
-            else:
-                named.setdefault(self._more_kwargs, {})[name] = value
-        return named
+            output = self._parameters.output_of(result, args) if self.logs_io else None
+            span.end_with({} if output is None else {"output": output})
 
 
 def _plain(function: Any, tracer: _Tracer) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         with tracer.start(args, kwargs) as span:
             result = function(*args, **kwargs)
-            tracer.end(span, result)
+            tracer.end(span, result, args)
             return result
 
     return wrapper
@@ -94,7 +73,7 @@ def _coroutine(function: Any, tracer: _Tracer) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with tracer.start(args, kwargs) as span:
             result = await function(*args, **kwargs)
-            tracer.end(span, result)
+            tracer.end(span, result, args)
             return result
 
     return wrapper
@@ -108,9 +87,7 @@ class _GeneratorRun:
         self._is_live = isinstance(self._span, LiveSpan)
         #: The span, or one that the generator has open across a `yield`.
         self._inner = self._span if self._is_live and tracer.may_be_current else current.get()
-        limit = env.number("MAX_GENERATOR_ITEMS", 1000, minimum=-1)
-        self._limit = math.inf if limit < 0 else limit
-        self._items: list[Any] | None = [] if self._is_live and tracer.logs_io and limit else None
+        self._items = Items(self._span.name) if self._is_live and tracer.logs_io else None
 
     def __enter__(self) -> None:
         self._outer = current.get()
@@ -121,14 +98,12 @@ class _GeneratorRun:
         current.set(self._outer)
 
     def note(self, item: Any) -> Any:
-        if self._items is not None and len(self._items) < self._limit:
-            self._items.append(Snapshot(keep_attachments=True).copy(item))
-        else:
-            self._items = None
+        if self._items is not None:
+            self._items.add(item)
         return item
 
     def end(self, error: BaseException | None) -> None:
-        self._span.log(output=self._items)
+        self._span.log(output=self._items and self._items.output)
         self._span.__exit__(None if error is None else type(error), error, None)
 
 

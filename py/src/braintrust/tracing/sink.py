@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from braintrust._delivery.results import FlushResult
 from braintrust._rows import events, ids
+from braintrust._rows.capture import Captured, capture
+from braintrust._rows.masking import masked
 from braintrust._session.destinations import Destination
 from braintrust._session.state import BraintrustState
 
@@ -47,11 +50,15 @@ class Sink:
 
     def write(self, row: dict[str, Any]) -> None:
         output: Any = row.get("output")
+        is_captured = type(output) is Captured
+        if is_captured:
+            output = output.value
         if hasattr(type(output), "_is_arriving") and output._is_arriving():
             # Waiting for a stream here would keep it from the caller until its end.
             self.write({**row, "output": None})
             self.stop_recording(row.get("root_span_id", ""))
-            self.destination.writer.write_later(self.destination, lambda: self._write_when_whole(row["id"], output))
+            write_output = partial(self._write_when_whole, row["id"], output, is_captured)
+            self.destination.writer.write_later(self.destination, write_output)
             return
         sent = self.destination.write(row, self.state.masking_function)
         if self.recorder is not None:
@@ -62,9 +69,10 @@ class Sink:
         if self.recorder is not None:
             self.recorder.take(root_span_id)
 
-    def _write_when_whole(self, row_id: str, stream: Any) -> None:
+    def _write_when_whole(self, row_id: str, stream: Any, is_captured: bool) -> None:
         try:
-            fields = {"output": stream.final_value()}
+            value = stream.final_value()
+            fields = {"output": capture(value) if is_captured else value}
         except Exception as error:
             fields = {"error": f"The logged stream failed: {error}"}
         self.update(row_id, fields)
@@ -105,7 +113,11 @@ class Sink:
         return parent
 
     def export(self, parent: Parent | None = None) -> str:
-        return to_export(parent or self.parent(), self.legacy_ids)
+        parent, mask = parent or self.parent(), self.state.masking_function
+        if mask is not None and parent.propagated_event:
+            # It leaves the process in the string, perhaps for one that has no masking function.
+            parent = parent._replace(propagated_event=masked(events.checked(parent.propagated_event), mask))
+        return to_export(parent, self.legacy_ids)
 
     def _remember(self, key: tuple[Any, ...]) -> None:
         sinks = self.state.sinks

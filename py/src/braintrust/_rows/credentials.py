@@ -1,0 +1,114 @@
+"""Tells credentials by the names that they go under."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+REDACTED = "<redacted>"
+#: Takes the plain value under a name, and gives it or what replaces it.
+Rule = Callable[[Any], Any]
+
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+# A name is judged by how it ends, so `openai_api_key` is one of these and `api_key_id` is not.
+_SECRET = re.compile(
+    r"(?:^|_)(?:authorization|auth|bearer|jwt|credentials?|secrets?|pass(?:word|wd|phrase)[12]?"
+    r"|password_(?:hash|confirm|confirmation)|(?:db|user|smtp)_(?:pass|pwd)|pgpassword|sessionid|connection_string"
+    r"|(?:api|secret|access|private|signing|encryption|subscription|master|account|auth|license|functions)_?keys?"
+    r"|(?:openai|anthropic)_key|(?:access|refresh|auth|api|bearer|session|security|csrf|xsrf|oauth|bot)_?token"
+    r"|(?:id|private|github|gitlab|hf|slack|jwt|secret|vault)_token|csrfmiddlewaretoken|amz_signature|cookies?(?:_jar)?)$"
+)
+_TOKEN = re.compile(r"(?:^|_)(?<!page_)(?<!next_)token$")
+_URL = re.compile(r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location)$")
+# Unlike a credential, a model's token is a short word, has spaces in it, or looks like `<|end|>`.
+_LOOKS_LIKE_TOKEN = re.compile(r"(?![A-Za-z][a-z]{0,15}$)(?:(?:Bearer|Basic|Token) )?[\w.~+/=:|-]{6,}", re.ASCII)
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}@")
+_URL_PARAMETER = re.compile(r"((?:^|[?&#])([\w.-]{1,64})=)[^&#\s]*")
+_NAME_IN_TEXT = re.compile(r"""(?<![\w-])([A-Za-z_][\w-]{0,63})['"]?(?:=|: ?|(?<=['"]), )""")
+_VALUE_IN_TEXT = re.compile(
+    r"""b?'(?:[^'\\]|\\.)*'?|b?"(?:[^"\\]|\\.)*"?|\([^)]*\)?|\{[^}]*\}?|\[[^\]]*\]?|(?:(?:Bearer|Basic) )?[^\s,)>}]+"""
+)
+_SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array")
+#: Names that were found to have no rule. Most programs use few, so most values are cleared by one set operation.
+_harmless: set[str] = set()
+
+
+@lru_cache(maxsize=4096)
+def rule_for(name: str) -> Rule | None:
+    """Callers pass only the end of a long name, which would otherwise stay in the cache."""
+    words = _WORD_BREAK.sub("_", name).lower().strip("_")
+    if _SECRET.search(words):
+        return _secret
+    if _TOKEN.search(words):
+        return _token
+    if _URL.search(words):
+        return _url
+    return _header_pairs if words.endswith("headers") else None
+
+
+def are_harmless(names: list[str]) -> bool:
+    if _harmless.issuperset(names):
+        return True
+    new = set(names) - _harmless
+    if any(rule_for(name[-100:]) for name in new):
+        return False
+    if len(_harmless) + len(new) > 10_000:
+        _harmless.clear()
+    if len(new) <= 10_000:
+        _harmless.update(name for name in new if len(name) <= 100)
+    return True
+
+
+def redact(name: object, value: Any) -> Any:
+    """The value, or what replaces it under that name."""
+    rule = rule_for(name[-100:]) if type(name) is str else None
+    return value if rule is None else rule(value)
+
+
+def redact_text(text: str) -> str:
+    """For the text of an object, which tends to quote its fields as `name=value` or `'name': value`."""
+    parts: list[str] = []
+    done = 0
+    for name in _NAME_IN_TEXT.finditer(text):
+        rule = rule_for(name[1])
+        if rule in (_secret, _token) and name.start() >= done and (value := _VALUE_IN_TEXT.match(text, name.end())):
+            bare = value[0].strip("'\"")
+            if bare not in ("None", "True", "False") and rule(bare) is REDACTED:
+                parts += (text[done : name.end()], REDACTED)
+                done = value.end()
+    return _URL_PASSWORD.sub(rf"\1{REDACTED}@", "".join(parts) + text[done:])
+
+
+def _secret(value: Any) -> Any:
+    kind = type(value)
+    # A tool's schema may describe a parameter of such a name.
+    is_schema = kind is dict and (value.get("type") in _SCHEMA_TYPES or "anyOf" in value or "$ref" in value)
+    return value if value is None or kind is bool or is_schema else REDACTED
+
+
+def _token(value: Any) -> Any:
+    return REDACTED if type(value) is str and _LOOKS_LIKE_TOKEN.fullmatch(value) else value
+
+
+def _url(value: Any) -> Any:
+    if type(value) is not str or value.startswith("data:"):
+        return value
+    return _URL_PARAMETER.sub(_url_parameter, _URL_PASSWORD.sub(rf"\1{REDACTED}@", value))
+
+
+def _url_parameter(match: re.Match[str]) -> str:
+    is_secret = match[2].lower() in ("key", "sig", "signature") or rule_for(match[2]) in (_secret, _token)
+    return match[1] + REDACTED if is_secret else match[0]
+
+
+def _header_pairs(value: Any) -> Any:
+    """Headers as a list of `[name, value]`, or of `{"name": ..., "value": ...}`."""
+    return [_header(item) for item in value] if type(value) is list else value
+
+
+def _header(item: Any) -> Any:
+    if type(item) is list and len(item) == 2:
+        return [item[0], redact(*item)]
+    if type(item) is dict and "value" in item:
+        return {**item, "value": redact(item.get("name") or item.get("key"), item["value"])}
+    return item

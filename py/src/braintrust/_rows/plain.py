@@ -1,0 +1,59 @@
+"""Tells whether a value is JSON data already, in which case it is encoded without being copied first.
+
+msgspec cannot be left to decide: it would write NaN as null, bytes as base64 and a dataclass with its hidden fields.
+"""
+
+import math
+import sys
+from collections.abc import Collection
+from typing import Any
+
+MAX_DEPTH = 96
+LARGEST = sys.float_info.max
+#: Bounds the walk of a value that holds the same containers over and over. Larger values are copied.
+_ROOM = 5_000_000
+_FLOATS = frozenset([float])
+
+
+def plain_keys(value: Any) -> list[Any] | None:
+    """Every key at any depth, or None if the value holds more than dicts, lists, text, finite numbers and None."""
+    keys: list[Any] = []
+    try:
+        _walk((value,), MAX_DEPTH, _ROOM, keys)
+        "".join(keys)  # The fastest way to refuse a key that is not text.
+    except (TypeError, RuntimeError):  # The latter if the stack is full, or another thread changes a dict.
+        return None
+    return keys
+
+
+def is_plain(value: Any) -> bool:
+    return plain_keys(value) is not None
+
+
+def _walk(items: Collection[Any], depth: int, room: int, keys: list[Any]) -> int:
+    room -= len(items) + 1
+    if room < 0 or depth < 0:
+        raise TypeError
+    for item in items:
+        kind = type(item)
+        if kind is str:
+            continue
+        if kind is dict:
+            keys += item
+            room = _walk(item.values(), depth - 1, room, keys)
+        elif kind is float or kind is int:
+            if not -LARGEST <= item <= LARGEST:
+                raise TypeError
+        elif kind is list:
+            if len(item) > 32 and depth and room > 0 and is_vector(item):
+                room -= len(item)
+            else:
+                room = _walk(item, depth - 1, room, keys)
+        elif item is not None and kind is not bool:
+            raise TypeError
+    return room
+
+
+def is_vector(items: list[Any]) -> bool:
+    """Whether a list that is not empty holds only finite floats, as an embedding does."""
+    return type(items[0]) is float and _FLOATS.issuperset(map(type, items)) and math.isfinite(sum(items))

@@ -1,0 +1,53 @@
+"""Reads the rows of SQLAlchemy and Django from what is loaded, so that no query runs. Related rows are left out."""
+
+import dataclasses
+import sys
+from typing import Any
+
+from .base import Lossy, Reader, exact_text, unread
+from .records import declared_fields, has_own_repr
+
+
+def is_mapped(kind: type) -> bool:
+    return "sqlalchemy.orm" in sys.modules and sys.modules["sqlalchemy"].inspect(kind, raiseerr=False) is not None
+
+
+def sqlalchemy_row(row: Any, hide: bool) -> Any:
+    kind, state = type(row), sys.modules["sqlalchemy"].inspect(row)
+    mapper = state.mapper
+    names = [column.key for column in mapper.column_attrs]
+    # A commit expires every column, but the row still knows its primary key.
+    keys = (mapper.get_property_by_column(column).key for column in mapper.primary_key)
+    loaded = {**dict(zip(keys, state.identity or (), strict=False)), **state.dict}
+    if hide:
+        shown = _shown_fields(kind)
+        names = [name for name in names if shown.get(name, not (name.startswith("_") and has_own_repr(kind)))]
+    # A row that was never saved has no columns to load.
+    return _columns(row, [name for name in names if state.has_identity or name in loaded], loaded)
+
+
+def _shown_fields(kind: Any) -> dict[str, bool]:
+    if dataclasses.is_dataclass(kind):
+        return declared_fields(kind)
+    # A table of SQLModel is a pydantic model too.
+    return {name: field.repr and not field.exclude for name, field in getattr(kind, "model_fields", {}).items()}
+
+
+def _django_row(row: Any, hide: bool) -> Any:
+    return _columns(row, [field.attname for field in row._meta.concrete_fields], vars(row))
+
+
+def _columns(row: object, names: list[str], loaded: dict[str, Any]) -> Any:
+    found = {name: loaded[name] for name in names if name in loaded}
+    if missing := [name for name in names if name not in loaded]:
+        return Lossy(found, f"is a {type(row).__name__} row with columns that are not loaded ({', '.join(missing)})")
+    return found
+
+
+READERS: dict[str, Reader] = {
+    "sqlalchemy.Row": lambda row, hide: row._asdict(),
+    "sqlalchemy._AssociationCollection": unread,
+    "django.Model": _django_row,
+    "django.Promise": exact_text,
+    **dict.fromkeys(("django.QuerySet", "django.RawQuerySet", "django.LazyObject", "django.SessionBase"), unread),
+}

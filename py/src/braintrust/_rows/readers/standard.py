@@ -1,0 +1,66 @@
+"""Readers for the types of the standard library, and for their subclasses."""
+
+import contextlib
+from typing import Any
+
+from .base import MAX_CELLS, TOO_LARGE, Reader, exact_text, text_or_masked_repr, without_json_form
+
+_HANDLES = ("<span>", "<logger>", "<experiment>", "<dataset>")
+
+
+def own_choice(value: Any, hide: bool) -> Any:
+    chosen = value._logged_value()
+    return without_json_form(value, chosen) if type(chosen) is str and chosen in _HANDLES else chosen
+
+
+def mapping(value: Any, hide: bool) -> dict[Any, Any]:
+    return dict(value)
+
+
+def sequence(value: Any, hide: bool) -> Any:
+    return list(value) if len(value) <= MAX_CELLS else TOO_LARGE
+
+
+def _set(value: Any, hide: bool) -> list[Any]:
+    items = list(value)
+    # The order of a set of strings differs between processes, and experiments are compared by their inputs.
+    if all(type(item) in (str, int, float) for item in items):
+        with contextlib.suppress(TypeError):
+            items.sort()
+    return items
+
+
+def _text(value: str, hide: bool) -> str:
+    text = str.__str__(value)
+    return text_or_masked_repr(value, text) if hide and type(value).__repr__ is not str.__repr__ else text
+
+
+def _namespace(value: Any, hide: bool) -> dict[str, Any]:
+    return {name: item for name, item in vars(value).items() if not (hide and name.startswith("_"))}
+
+
+def _callable(value: Any, hide: bool) -> Any:
+    """Its text would quote the instance or the arguments that it is bound to."""
+    name = getattr(getattr(value, "func", value), "__qualname__", "")
+    return without_json_form(value, f"<{type(value).__name__} {name}>")
+
+
+_EXACT = """builtins.complex datetime.timedelta datetime.timezone decimal.Decimal fractions.Fraction uuid.UUID
+    pathlib.PurePath zoneinfo.ZoneInfo ipaddress._IPAddressBase collections.UserString bson.ObjectId"""
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys(_EXACT.split(), exact_text),
+    "builtins.str": _text,
+    "builtins.int": lambda value, hide: int(value),
+    "builtins.float": lambda value, hide: float(value),
+    "builtins.dict": mapping,
+    **dict.fromkeys(("builtins.list", "builtins.tuple", "builtins.range"), sequence),
+    **dict.fromkeys(("collections.deque", "collections.UserList", "array.array"), sequence),
+    **dict.fromkeys(("builtins.set", "builtins.frozenset"), _set),
+    **dict.fromkeys(
+        ("builtins.bytes", "builtins.bytearray", "builtins.memoryview"), lambda value, hide: memoryview(value).tobytes()
+    ),
+    **dict.fromkeys(("datetime.date", "datetime.time"), lambda value, hide: value.isoformat()),
+    **dict.fromkeys(("types.SimpleNamespace", "argparse.Namespace"), _namespace),
+    **dict.fromkeys(("builtins.method", "functools.partial"), _callable),
+}
