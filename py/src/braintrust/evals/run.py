@@ -12,7 +12,8 @@ from typing import Any
 
 from braintrust.datasets.dataset import Dataset
 from braintrust.experiments import ReadonlyExperiment
-from braintrust.tracing.span import Span, current
+from braintrust.tracing import current
+from braintrust.tracing.span import Span
 
 from .calls import is_async, resolved, task_caller
 from .cases import BaseExperiment, EvalCase, open_data, read_cases, rows_from_thread
@@ -133,7 +134,7 @@ class Run:
         evaluator = self.evaluator
         if evaluator.no_send_logs:
             # A span that logs nothing, so that a traced task does not fall back on the program's logger.
-            current.set(Span())
+            current.enter(Span())
         try:
             self._graders = [
                 *(Grader(each, index, is_classifier=False) for index, each in enumerate(evaluator.scores or ())),

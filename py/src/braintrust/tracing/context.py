@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from braintrust._session.state import BraintrustState, get_state
 
-from . import links
+from . import current, links
+from .blocks import BlockVar
 from .container import SpanContainer
 from .live_span import LiveSpan
 from .parents import from_export
 from .places import Place, place_under
 from .sink import Sink
-from .span import NOOP_SPAN, ParentArgument, Span, current
+from .span import NOOP_SPAN, ParentArgument, Span
 
 if TYPE_CHECKING:
     from .logger import Logger
 
-_parent: ContextVar[ParentArgument] = ContextVar("braintrust_parent", default=None)
+_parent: BlockVar[ParentArgument] = BlockVar("braintrust_parent", None)
 
 
 def current_span(state: BraintrustState | None = None) -> Span:
@@ -34,11 +34,11 @@ def current_logger() -> "Logger | None":
 @contextmanager
 def parent_context(parent: ParentArgument, state: BraintrustState | None = None) -> Iterator[None]:
     """Make `parent` the parent of spans that start in the block outside any other span."""
-    token = _parent.set(parent)
+    block = _parent.enter(parent)
     try:
         yield
     finally:
-        _parent.reset(token)
+        _parent.leave(block)
 
 
 def start_span(
@@ -77,7 +77,7 @@ def _find_parent(parent: ParentArgument, state: BraintrustState) -> Span | SpanC
     if not parent and is_in_span:
         return span
     container: SpanContainer | None = state.current_experiment or state.current_logger
-    parent = parent or _parent.get()
+    parent = parent or _parent.innermost().value
     usual = span if is_in_span else container or NOOP_SPAN
     sink = usual._sink if isinstance(usual, LiveSpan | SpanContainer) else None
     return (parent and place_under(parent, state, sink)) or usual

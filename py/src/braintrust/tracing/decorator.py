@@ -2,13 +2,18 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+import time
+from collections.abc import Callable
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeVar, overload
 
+from . import current
 from .capturing import Items, Parameters
 from .context import start_span
+from .generator_function import GeneratorFunction
 from .live_span import LiveSpan
-from .span import Span, current
+from .span import Span
+from .streams import follow
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SPAN_ARGUMENTS = ("name", "type", "span_attributes", "start_time", "set_current", "parent", "propagated_event")
@@ -30,20 +35,23 @@ def _wrap(function: Any, options: dict[str, Any], logs_io: bool) -> Any:
     if isinstance(function, classmethod | staticmethod):
         return type(function)(_wrap(function.__func__, options, logs_io))
     tracer = _Tracer(function, options, logs_io)
-    kinds = (
-        (inspect.isasyncgenfunction, _async_generator),
-        (inspect.iscoroutinefunction, _coroutine),
-        (inspect.isgeneratorfunction, _generator),
-    )
-    # The second check is for an object whose `__call__` is of that kind.
-    make = next((make for test, make in kinds if test(function) or test(type(function).__call__)), _plain)
-    return functools.wraps(function)(make(function, tracer))
+    definition = _definition(function)
+    if inspect.isgeneratorfunction(definition) or inspect.isasyncgenfunction(definition):
+        return GeneratorFunction(_plain(function, tracer), function, definition)
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(definition)
+    return functools.wraps(function)((_coroutine if is_async else _plain)(function, tracer))
+
+
+def _definition(function: Any) -> Any:
+    """The function that runs when a partial or an object with `__call__` is called."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function if hasattr(function, "__code__") else type(function).__call__
 
 
 class _Tracer:
     def __init__(self, function: Any, options: dict[str, Any], logs_io: bool) -> None:
         self.logs_io = logs_io
-        self.may_be_current = options.get("set_current") is not False
         name = options.get("name") or getattr(function, "__name__", type(function).__name__)
         self._options = {**options, "name": name, "type": options.get("type") or "function"}
         self._parameters = Parameters(function)
@@ -53,100 +61,73 @@ class _Tracer:
             return start_span(**{**self._options, "input": self._parameters.input_of(args, kwargs)})
         return start_span(**self._options)
 
-    def end(self, span: Span, result: Any, args: tuple[Any, ...]) -> None:
-        if isinstance(span, LiveSpan):
-            output = self._parameters.output_of(result, args) if self.logs_io else None
-            span.end_with({} if output is None else {"output": output})
+    def finish(self, span: LiveSpan, result: Any, args: tuple[Any, ...]) -> Any:
+        """What the caller gets. A generator's span lasts until the generator ends."""
+        if type(result) is GeneratorType or type(result) is AsyncGeneratorType:
+            run = _GeneratorRun(span, self.logs_io)
+            return follow(result, run.add, run.end, current.Resumable(span if span.may_be_current else None))
+        output = self._parameters.output_of(result, args) if self.logs_io else None
+        span.end_with({} if output is None else {"output": output})
+        return result
 
 
 def _plain(function: Any, tracer: _Tracer) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with tracer.start(args, kwargs) as span:
+        span = tracer.start(args, kwargs)
+        if not isinstance(span, LiveSpan):
+            return function(*args, **kwargs)
+        with _Call(span):
             result = function(*args, **kwargs)
-            tracer.end(span, result, args)
-            return result
+        return tracer.finish(span, result, args)
 
     return wrapper
 
 
 def _coroutine(function: Any, tracer: _Tracer) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with tracer.start(args, kwargs) as span:
+        span = tracer.start(args, kwargs)
+        if not isinstance(span, LiveSpan):
+            return await function(*args, **kwargs)
+        with _Call(span):
             result = await function(*args, **kwargs)
-            tracer.end(span, result, args)
-            return result
+        return tracer.finish(span, result, args)
 
     return wrapper
+
+
+class _Call:
+    """Like the span's own block, but only an exception ends the span."""
+
+    __slots__ = ("_block", "_span")
+
+    def __init__(self, span: LiveSpan) -> None:
+        self._span = span
+
+    def __enter__(self) -> None:
+        self._block = current.enter(self._span) if self._span.may_be_current else None
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._block is not None:
+            current.leave(self._block, True)
+        if error is not None:
+            self._span.end_with({}, error=error)
 
 
 class _GeneratorRun:
-    """Its span is current only while the generator runs, so the consumer's spans do not land under it."""
+    """Ends a generator's span, with its items as the output."""
 
-    def __init__(self, tracer: _Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._span = tracer.start(args, kwargs)
-        self._is_live = isinstance(self._span, LiveSpan)
-        #: The span, or one that the generator has open across a `yield`.
-        self._inner = self._span if self._is_live and tracer.may_be_current else current.get()
-        self._items = Items(self._span.name) if self._is_live and tracer.logs_io else None
+    def __init__(self, span: LiveSpan, logs_io: bool) -> None:
+        self._span = span
+        self._items = Items(span.name) if logs_io else None
+        self._last_heard = time.time()
 
-    def __enter__(self) -> None:
-        self._outer = current.get()
-        current.set(self._inner)
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._inner = current.get()
-        current.set(self._outer)
-
-    def note(self, item: Any) -> Any:
+    def add(self, item: Any) -> None:
+        self._last_heard = time.time()
         if self._items is not None:
             self._items.add(item)
-        return item
 
-    def end(self, error: BaseException | None) -> None:
-        self._span.log(output=self._items and self._items.output)
-        self._span.__exit__(None if error is None else type(error), error, None)
-
-
-def _generator(function: Any, tracer: _Tracer) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        run = _GeneratorRun(tracer, args, kwargs)
-        try:
-            generator = function(*args, **kwargs)
-            resume, value = generator.send, None
-            while True:
-                with run:
-                    item = resume(value)
-                try:
-                    resume, value = generator.send, (yield run.note(item))
-                except BaseException as thrown:
-                    resume, value = generator.throw, thrown
-        except StopIteration as stop:
-            run.end(None)
-            return stop.value
-        except BaseException as error:
-            run.end(error)
-            raise
-
-    return wrapper
-
-
-def _async_generator(function: Any, tracer: _Tracer) -> Callable[..., Any]:
-    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        run = _GeneratorRun(tracer, args, kwargs)
-        try:
-            generator = function(*args, **kwargs)
-            resume, value = generator.asend, None
-            while True:
-                with run:
-                    item = await resume(value)
-                try:
-                    resume, value = generator.asend, (yield run.note(item))
-                except BaseException as thrown:
-                    resume, value = generator.athrow, thrown
-        except StopAsyncIteration:
-            run.end(None)
-        except BaseException as error:
-            run.end(error)
-            raise
-
-    return wrapper
+    def end(self, error: BaseException | None, was_dropped: bool) -> None:
+        output = self._items and self._items.output
+        self._span.end_with(
+            {} if output is None else {"output": output}, self._last_heard if was_dropped else None, error
+        )

@@ -1,8 +1,8 @@
 """The span that logs."""
 
+import inspect
 import sys
 import time
-import traceback
 from collections.abc import Mapping, MutableMapping
 from types import TracebackType
 from typing import Any
@@ -10,10 +10,13 @@ from typing import Any
 from braintrust._delivery.results import FlushResult
 from braintrust._rows import events, ids
 
-from . import links, origin, w3c
+from . import current, exceptions, links, origin, w3c
+from .blocks import Block
 from .parents import Parent
 from .places import Place, place_under
-from .span import ParentArgument, Span, current
+from .span import ParentArgument, Span
+
+_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
 class LiveSpan(Span):
@@ -61,8 +64,8 @@ class LiveSpan(Span):
         row["root_span_id"] = self.root_span_id
         row["span_parents"] = self.span_parents
         self._tags: list[str] = row.get("tags", [])
-        self._may_be_current = set_current is not False
-        self._outer: list[Span] = []
+        self.may_be_current = set_current is not False
+        self._blocks: list[Block[Span]] = []
         sink.write(row)
 
     def log(self, **event: Any) -> None:
@@ -96,23 +99,16 @@ class LiveSpan(Span):
     def end(self, end_time: float | None = None) -> float:
         return self.end_with({}, end_time)
 
-    def end_with(self, row: dict[str, Any], end_time: float | None = None) -> float:
-        """End the span and log fields that need no checks, in one write."""
+    def end_with(self, row: dict[str, Any], end_time: float | None = None, error: BaseException | None = None) -> float:
+        """End the span, and log fields that need no checks and the exception that ended it, in one write."""
+        if error is not None:
+            row = _overlaid(row, exceptions.as_fields(error))
         end = self._end_time
         if end is None:
             end = time.time() if end_time is None else end_time
-            row["metrics"] = {"end": end}
+            row["metrics"] = {**row["metrics"], "end": end} if "metrics" in row else {"end": end}
         self._merge(row)
         return end
-
-    def end_after(self, error: BaseException) -> None:
-        asyncio = sys.modules.get("asyncio")
-        if asyncio is not None and isinstance(error, asyncio.CancelledError):
-            self.end_with({"metadata": {"cancelled": True}})
-        elif isinstance(error, GeneratorExit):
-            self.end()  # A generator that was not read to its end has not failed.
-        else:
-            self.end_with({"error": "".join(traceback.format_exception(error))})
 
     def export(self) -> str:
         return self._sink.export(self._as_parent())
@@ -133,16 +129,12 @@ class LiveSpan(Span):
         return self._sink.flush(timeout)
 
     def set_current(self) -> None:
-        if self._may_be_current:
-            # Not a token, which could not be used if the span ends in another context.
-            self._outer.append(current.get())
-            current.set(self)
+        if self.may_be_current:
+            self._blocks.append(current.enter(self))
 
     def unset_current(self) -> None:
-        if self._outer:
-            outer = self._outer.pop()
-            if current.get() is self:
-                current.set(outer)
+        if self._blocks:
+            current.leave(self._take_block())
 
     def __enter__(self) -> "LiveSpan":
         self.set_current()
@@ -151,14 +143,21 @@ class LiveSpan(Span):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.unset_current()
-        if error is None:
-            self.end_with({})
-        else:
-            self.end_after(error)
+        if self._blocks:
+            block = self._take_block()
+            # What is still open inside a function's block was left by a generator that is not being read. What is
+            # open inside a generator's block may be its reader's.
+            current.leave(block, current.is_innermost(block) or not sys._getframe(1).f_code.co_flags & _GENERATOR)
+        self.end_with({}, None, error)
 
     def __repr__(self) -> str:
         return f"<Span {self.name!r} {self.id}>"
+
+    def _take_block(self) -> Block[Span]:
+        blocks = self._blocks
+        block = blocks[0] if len(blocks) == 1 else current.own_block(blocks)
+        blocks.remove(block)
+        return block
 
     def _merge(self, row: dict[str, Any]) -> None:
         if not row:

@@ -8,10 +8,9 @@ from braintrust._rows import events, ids
 from braintrust._session.destinations import Destination
 from braintrust._session.state import BraintrustState, get_state
 
-from . import origin
+from . import current, origin
 from .container import ProjectInfo, SpanContainer
 from .sink import GLOBAL_PROJECT, Sink
-from .span import current
 
 _LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
 TEMPLATE = "braintrust.template"

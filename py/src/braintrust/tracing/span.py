@@ -1,9 +1,8 @@
-"""What a span offers, and which one is current."""
+"""What a span offers."""
 
 import enum
 import time
 from collections.abc import Mapping, MutableMapping
-from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -114,4 +113,3 @@ class Span:
 
 
 NOOP_SPAN = Span()
-current: ContextVar[Span] = ContextVar("braintrust_span", default=NOOP_SPAN)
