@@ -6,6 +6,7 @@ from braintrust._runtime.about import VERSION
 
 from .breaker import BreakerState
 from .observers import Call, Observer, Result
+from .options import current_options
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -13,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class OpenTelemetryObserver(Observer):
-    """One client span for each call, with an event for each attempt. Trace headers go with the request."""
+    """One client span for each call, with an event for each attempt. Trace headers go with the request.
+
+    Background delivery gets none, because sending such a span would make another.
+    """
 
     def __init__(self, tracer_provider: "TracerProvider | None" = None) -> None:
         from opentelemetry import trace
@@ -23,6 +27,9 @@ class OpenTelemetryObserver(Observer):
     def call_started(self, call: Call) -> None:
         from opentelemetry import propagate, trace
 
+        if current_options.get().delivering:
+            call.state[self] = trace.INVALID_SPAN
+            return
         attributes = {"http.request.method": call.method, "braintrust.origin": call.origin}
         span = self._tracer.start_span(call.operation, kind=trace.SpanKind.CLIENT, attributes=attributes)
         call.state[self] = span

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from urllib.parse import urldefrag, urljoin
 
+from braintrust._runtime.untraced import untraced
+
 from .messages import Response
 from .routing import origin_of
 from .wire.bodies import READ_SIZE, gunzip, join_within
@@ -42,7 +44,8 @@ def send_following(wire: Wire, exchange: Exchange, body: bytes | None, is_read: 
 
 
 def _send(wire: Wire, exchange: Exchange, body: bytes | None) -> Response:
-    return wire.send(exchange, body) if exchange.has_key else send_signed(wire, exchange, body)
+    with untraced():
+        return wire.send(exchange, body) if exchange.has_key else send_signed(wire, exchange, body)
 
 
 def _next_exchange(exchange: Exchange, response: Response, is_read: bool) -> Exchange | None:
