@@ -122,6 +122,7 @@ CASES = [
     _log("log-non-ascii", 3000, "non-ASCII", "1 KB rows of non-ASCII text"),
     _log("log-dataclasses", 2000, "dataclasses", "1 KB rows of dataclasses"),
     _read("read-100b", 100_000, "100 B", "100,000 dataset rows of 100 B"),
+    _read("read-chat", 100_000, "chat", "100,000 dataset rows of 1 KB of nested chat messages"),
     _read("read-1mb", 100, "1 MB of text", "100 dataset rows of 1 MB"),
     _read("read-deep", 5000, "deep", "dataset rows nested 80 deep"),
     _read("read-non-ascii", 30_000, "non-ASCII", "1 KB dataset rows of non-ASCII text"),

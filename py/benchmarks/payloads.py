@@ -24,6 +24,12 @@ def _messages(count: int, content: str) -> list[dict]:
     return [{"role": ("user", "assistant")[index % 2], "content": content} for index in range(count)]
 
 
+def _chat_turn(index: int) -> dict:
+    turn = {"role": ("user", "assistant")[index % 2], "content": [{"type": "text", "text": _text(50)}]}
+    call = {"id": f"call_{index}", "type": "function", "function": {"name": "search", "arguments": '{"q":"fox"}'}}
+    return turn | {"tool_calls": [call]} if index % 2 else turn
+
+
 def _nested(depth: int) -> dict:
     return {"level": depth, "children": [_nested(depth - 1)] if depth else []}
 
@@ -32,6 +38,7 @@ def _nested(depth: int) -> dict:
 SHAPES = {
     "100 B": lambda: (_text(40), _text(20)),
     "1 KB": lambda: ({"messages": _messages(3, _text(180)), "temperature": 0.2}, _text(280)),
+    "chat": lambda: ({"messages": [_chat_turn(index) for index in range(6)]}, _chat_turn(6)),
     "1 MB of text": lambda: (_text(500_000), _text(500_000)),
     "1 MB of objects": lambda: ({"messages": _messages(10_000, _text(70))}, _text(280)),
     "embedding": lambda: (_text(200), [index / 1537 for index in range(1536)]),
