@@ -1,3 +1,4 @@
+import gc
 import itertools
 import sys
 
@@ -136,6 +137,25 @@ def test_a_filtered_read_shrinks_its_pages_like_a_plain_one(braintrust_local, da
     assert len(list(braintrust.init_dataset("p", "d", _internal_btql=everything))) == 40
     asked = [request.json()["query"]["limit"] for request in braintrust_local.requests("btql")]
     assert asked == [1000] * 4 + [100] + [10] * 5
+
+
+@pytest.mark.parametrize("padding", ["", "x" * 500_000, "_" * 500_000], ids=["small", "prose", "underscores"])
+def test_attachments_are_opened_in_pages_of_any_size(dataset, padding):
+    dataset.insert(input=[padding, braintrust.Attachment(data=b"a", filename="a", content_type="text/plain")])
+    assert next(iter(dataset))["input"][1].data == b"a"
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_a_read_leaves_the_garbage_collector_as_it_was(braintrust_local, dataset, is_on):
+    fill(dataset, 1, expected="x" * 10_000)
+    braintrust_local.fault("postDatasetIdFetch", None, Status(200, body="[" * 10_000))
+    (gc.enable if is_on else gc.disable)()
+    try:
+        with pytest.raises(braintrust.api.BraintrustJSONDecodeError):
+            list(dataset)
+        assert gc.isenabled() == is_on
+    finally:
+        gc.enable()
 
 
 def test_an_environment_is_resolved_once_and_an_unassigned_one_raises(braintrust_local, dataset):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, overload
 
 from .errors import BraintrustAPIError
@@ -179,11 +180,12 @@ def _first_of_each_id(name: str) -> Callable[[list[Any]], list[Any]]:
     seen: SeenIds = {}
 
     def keep(items: list[Any]) -> list[Any]:
-        kept = []
-        for item, item_id in zip(items, _ids(items, name), strict=True):
-            if item_id not in seen:
-                seen[item_id] = None
-                kept.append(item)
-        return kept
+        ids, before = _ids(items, name), len(seen)
+        seen.update(dict.fromkeys(ids))
+        added = len(seen) - before
+        if added == len(ids):
+            return items
+        new = dict.fromkeys(islice(reversed(seen), added), True)
+        return [item for item, item_id in zip(items, ids, strict=True) if new.pop(item_id, False)]
 
     return keep

@@ -1,8 +1,11 @@
 """JSON bodies."""
 
+import gc
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 # msgspec decodes pages several times faster, but importing it costs more than it saves on small bodies.
@@ -32,9 +35,22 @@ def decode_json(body: bytes) -> Any:
             import msgspec
 
             try:
-                return msgspec.json.decode(body)
+                decode = partial(msgspec.json.decode, body)
+                return _without_collecting(decode) if len(body) >= _LARGE else decode()
             except msgspec.DecodeError:
                 pass  # It refuses a lone surrogate, which JavaScript clients can store.
         return json.loads(body)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+
+
+def _without_collecting(decode: Callable[[], Any]) -> Any:
+    """Before Python 3.12, the collector runs inside the decoder and visits a page's new objects over and over."""
+    if sys.version_info >= (3, 12) or not gc.isenabled():
+        return decode()
+    try:
+        # No bytecode runs between the three calls, so no other thread or forked child finds the collector off.
+        return list(map(methodcaller("__call__"), (gc.disable, decode, gc.enable)))[1]
+    except BaseException:
+        gc.enable()
+        raise
