@@ -3,6 +3,7 @@
 Nobody chose these values for the log, so credentials in them are replaced.
 """
 
+import re
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ _CREDENTIAL_TYPES = {
     *("http.CookieJar", "http.BaseCookie", "http.Morsel", "httpx.Cookies", "httpx2.Cookies"),
     *("werkzeug.Authorization", "aiohttp.BasicAuth"),
 }
+_URL_START = re.compile(r"[\w+]{1,40}://")
 
 
 class Captured:
@@ -71,7 +73,10 @@ class _Capture(Snapshot):
         return copied
 
     def _object(self, value: Any) -> Any:
-        return REDACTED if _holds_credentials(type(value)) else super()._object(value)
+        if _holds_credentials(type(value)):
+            return REDACTED
+        copied = super()._object(value)
+        return redact("url", copied) if type(copied) is str and _URL_START.match(copied) else copied
 
     def _lossy(self, loss: Lossy) -> Any:
         placeholder = super()._lossy(loss)

@@ -22,13 +22,16 @@ def reader_for(kind: type) -> Reader:
         return lambda member, hide: member.value
     if issubclass(kind, type):
         return models.schema
+    names = names_of(kind)
+    if names[0] in _BY_NAME:
+        return _BY_NAME[names[0]]
     if orm.is_mapped(kind):
         return orm.sqlalchemy_row
     if dataclasses.is_dataclass(kind) or hasattr(kind, "__attrs_attrs__"):
         return records.reader_of_fields(kind)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return records.reader_of_fields(kind)
-    for name in names_of(kind):
+    for name in names:
         if name in _BY_NAME:
             return _BY_NAME[name]
     if issubclass(kind, Mapping):

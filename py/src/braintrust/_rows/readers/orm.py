@@ -46,6 +46,7 @@ def _columns(row: object, names: list[str], loaded: dict[str, Any]) -> Any:
 
 READERS: dict[str, Reader] = {
     "sqlalchemy.Row": lambda row, hide: row._asdict(),
+    "sqlalchemy.URL": lambda url, hide: url.render_as_string(hide_password=hide),
     "sqlalchemy._AssociationCollection": unread,
     "django.Model": _django_row,
     "django.Promise": exact_text,

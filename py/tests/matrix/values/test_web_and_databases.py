@@ -1,0 +1,135 @@
+"""Requests of the real frameworks show no credentials, and reading a row runs no query."""
+
+import asyncio
+import json
+
+import aiohttp.test_utils
+import django
+import fastapi
+import flask
+import httpx
+import pytest
+import requests
+import sqlalchemy as sa
+from fastapi.security import HTTPBearer
+from fastapi.testclient import TestClient
+from sqlalchemy import orm
+from starlette.datastructures import Secret
+
+import braintrust
+from value_paths import captured, inserted, logged
+
+SECRET = "visitor-4f9a4f9a"
+HEADERS = {"Authorization": f"Bearer {SECRET}", "Cookie": f"sid={SECRET}", "X-Api-Key": SECRET}
+ASK = {"method": "GET", "path": "/ask"}
+
+
+@pytest.fixture(scope="module")
+def django_models():
+    from django.conf import settings
+    from django.core.management import call_command
+
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+    apps = ["django.contrib.contenttypes", "django.contrib.auth"]
+    settings.configure(DATABASES={"default": database}, INSTALLED_APPS=apps)
+    django.setup()
+    call_command("migrate", verbosity=0)
+    from django.contrib.auth import models
+
+    return models
+
+
+def test_fastapi(braintrust_local):
+    app, bearer = fastapi.FastAPI(), fastapi.Depends(HTTPBearer())
+
+    @app.get("/ask")
+    @braintrust.traced
+    async def ask(request: fastapi.Request, x_api_key: str = fastapi.Header(), login=bearer):
+        braintrust.traced(lambda *parts: None)(request.headers, request.headers.raw, request.scope, request.url)
+        response = fastapi.Response("hi")
+        response.set_cookie("sid", SECRET)
+        return response
+
+    braintrust.init_logger("p")
+    assert TestClient(app).get(f"/ask?api_key={SECRET}", headers=HEADERS).text == "hi"
+    rows = braintrust_local.rows()
+    assert len(rows) == 2 and SECRET not in json.dumps(rows)
+    assert next(row for row in rows if row["is_root"])["input"]["request"] == ASK
+
+
+def test_flask(braintrust_local):
+    with flask.Flask("app").test_request_context(f"/ask?x={SECRET}", headers=HEADERS) as context:
+        request = flask.request
+        got = captured(braintrust_local, [request, context.request, request.headers, request.authorization])
+    assert got[:2] == [ASK, ASK] and got[2]["Host"] == "localhost" and SECRET not in json.dumps(got)
+
+
+def test_the_requests_of_other_libraries(braintrust_local, django_models):
+    from django.test import RequestFactory
+
+    async def of_aiohttp():
+        return aiohttp.test_utils.make_mocked_request("GET", "/ask?x=1", headers=HEADERS)
+
+    url = f"http://me:{SECRET}@h/ask?x={SECRET}"
+    of_django = RequestFactory().get("/ask?x=1", headers=HEADERS)
+    values = [of_django, asyncio.run(of_aiohttp()), httpx.Request("GET", url), requests.Request("GET", url, HEADERS)]
+    assert captured(braintrust_local, values) == logged(braintrust_local, values) == [ASK] * 4
+    parts = [of_django.META, of_django.headers, httpx.Headers(HEADERS), httpx.Cookies({"sid": SECRET}), Secret(SECRET)]
+    assert SECRET not in json.dumps(captured(braintrust_local, parts))
+
+
+def test_django_rows(braintrust_local, django_models):
+    from django.db import connection
+    from django.test.utils import CaptureQueriesContext
+    from django.utils.functional import SimpleLazyObject
+
+    rows = django_models.Permission.objects
+    values = [
+        rows.only("codename", "content_type").first(),
+        rows.all(),
+        SimpleLazyObject(rows.first),
+    ]
+    with CaptureQueriesContext(connection) as queries:
+        row, *lazy = captured(braintrust_local, values)
+    assert len(queries) == 0
+    assert row.keys() == {"id", "codename", "content_type_id"} and lazy == ["<QuerySet>", "<SimpleLazyObject>"]
+
+
+def test_a_database_url_hides_its_password(braintrust_local):
+    assert logged(braintrust_local, sa.make_url(f"postgresql://me:{SECRET}@db/x")) == "postgresql://me:***@db/x"
+
+
+@pytest.mark.parametrize("mixins", [(), (orm.MappedAsDataclass,)])
+def test_sqlalchemy_rows(braintrust_local, mixins):
+    class Base(*mixins, orm.DeclarativeBase): ...
+
+    class Order(Base):
+        __tablename__ = "orders"
+        id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+        user_id: orm.Mapped[int] = orm.mapped_column(sa.ForeignKey("users.id"))
+
+    class User(Base):
+        __tablename__ = "users"
+        id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+        name: orm.Mapped[str]
+        orders: orm.Mapped[list[Order]] = orm.relationship()
+
+        def __repr__(self):
+            return f"User({self.orders})"
+
+    engine, queries = sa.create_engine("sqlite://"), []
+    Base.metadata.create_all(engine)
+    with orm.Session(engine) as session:
+        user = User(id=1, name="Ada", orders=[Order(id=1, user_id=1)])
+        session.add(user)
+        session.commit()
+        sa.event.listen(engine, "before_cursor_execute", lambda *arguments: queries.append(arguments[2]))
+        assert captured(braintrust_local, user) == {"id": 1}
+        with pytest.raises(ValueError, match=r"input is a User row with columns that are not loaded \(name\)"):
+            inserted(user)
+        assert queries == []
+        result = session.execute(sa.select(User, User.name)).one()
+        assert captured(braintrust_local, user) == inserted(user) == {"id": 1, "name": "Ada"}
+        assert logged(braintrust_local, result) == {"User": {"id": 1, "name": "Ada"}, "name": "Ada"}
+        captured(braintrust_local, [session, session.query(User), User])
+        assert len(queries) == 1
