@@ -20,6 +20,10 @@ def recordings():
     return _existing(REPO.parent / "shared" / "recordings", "the recordings of the hosted service")
 
 
+def provider_recordings():
+    return _existing(REPO.parent / "shared" / "provider-recordings", "the recordings of model providers")
+
+
 def spec_path():
     fetched = REPO / "openapi" / "spec.json"
     root = os.environ.get("BRAINTRUST_OPENAPI_ROOT")

@@ -6,6 +6,7 @@ from ._runtime import exit_hook as _exit_hook, lazy as _lazy, left_out as _left_
 _MODULES = (
     *("api", "framework", "framework2", "functions", "generated_types", "git_fields", "logger", "logs", "parameters"),
     *("prompt", "sandbox", "score", "span_types", "trace", "util", "version", "xact_ids"),
+    *("auto", "integrations", "oai", "wrappers"),
 )
 
 # Importing `typing` for this name alone would be most of the package's import time.

@@ -69,6 +69,10 @@ from .functions.sandboxes import (
 )
 from .functions.stream import BraintrustStream as BraintrustStream
 from .generated_types import SpanAttributes as SpanAttributes
+from .integrations.anthropic import wrap_anthropic as wrap_anthropic
+from .integrations.auto import auto_instrument as auto_instrument
+from .integrations.litellm import wrap_litellm as wrap_litellm
+from .integrations.openai import wrap_openai as wrap_openai
 from .prompts.load_info import LoadedResource as LoadedResource, LoadInfo as LoadInfo
 from .prompts.loading import (
     get_prompt_versions as get_prompt_versions,

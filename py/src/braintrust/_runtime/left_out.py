@@ -1,10 +1,8 @@
 """Explains the names and modules of the official SDK that this package does not have."""
 
-_TRACE_BY_HAND = "it has no wrappers for model providers or frameworks. Trace those calls with @braintrust.traced"
 _REASONS = {
-    _TRACE_BY_HAND: (
-        "auto auto_instrument contrib integrations oai setup_ai_sdk setup_pydantic_ai wrap_anthropic wrap_instructor "
-        "wrap_litellm wrap_openai wrap_openrouter wrappers"
+    "it has no wrapper for that library. Use wrap_openai on the client under it, or @braintrust.traced": (
+        "contrib setup_ai_sdk setup_pydantic_ai wrap_instructor wrap_openrouter"
     ),
     "every request goes through one REST client. Use braintrust.api.BraintrustClient": (
         "HTTPConnection api_conn app_conn proxy_conn"

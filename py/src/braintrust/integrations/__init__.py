@@ -1,0 +1,1 @@
+"""Tracing for model providers and frameworks. No module imports its library before it is used."""

@@ -1,0 +1,49 @@
+"""Counts tokens once when a framework that is traced calls a client that is traced.
+
+The framework opens a `ModelRun` for each of its model calls, in the context that makes the call. A client's call
+inside it still gets a span, but not as a second model call: it hands its tokens to the run, and the framework logs
+those if it has no count of its own.
+"""
+
+from contextvars import ContextVar
+
+
+class ModelRun:
+    """It needs no token to be closed, so it may be closed in another context than the one that opened it."""
+
+    def __init__(self, task: str = "generate") -> None:
+        self.task = task
+        self.is_open = True
+        #: The sum over the calls inside it.
+        self.inner_usage: dict[str, float] = {}
+        self._outer = _first_open(_innermost.get())
+        _innermost.set(self)
+
+    def close(self) -> None:
+        """Call it once the request is out, at the latest before the caller's code runs again."""
+        self.is_open = False
+
+
+_innermost: ContextVar[ModelRun | None] = ContextVar("braintrust_model_run", default=None)
+
+
+def enclosing_run(task: str = "generate") -> ModelRun | None:
+    run = _first_open(_innermost.get())
+    return run if run is not None and run.task == task else None
+
+
+def count_once(usage: dict[str, float], own: ModelRun | None, outer: ModelRun | None) -> dict[str, float]:
+    """The token metrics to log for a call that reported `usage`, opened `own` and was made inside `outer`."""
+    if own is not None and not usage.get("tokens"):
+        usage = {**usage, **own.inner_usage}
+    if outer is None:
+        return usage
+    for name, count in usage.items():
+        outer.inner_usage[name] = outer.inner_usage.get(name, 0) + count
+    return {}
+
+
+def _first_open(run: ModelRun | None) -> ModelRun | None:
+    while run is not None and not run.is_open:
+        run = run._outer
+    return run

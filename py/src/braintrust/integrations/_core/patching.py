@@ -1,0 +1,160 @@
+"""Puts a span around a library's function, and patches libraries when they are imported."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from braintrust.tracing.faults import report
+from braintrust.tracing.span import NOOP_SPAN
+
+from .call import Call, requesting
+from .endpoint import Endpoint, Fields
+from .models import reusable
+
+Function = Callable[..., Any]
+#: Ends the call with a result, or follows the stream that it is, and returns what the caller gets.
+Finish = Callable[[Call, Any], Any]
+_MARK = "_braintrust_traced"
+
+
+def end_call(call: Call, result: Any) -> Any:
+    call.end(result)
+    return result
+
+
+def traced_call(function: Function, endpoint: Endpoint, finish: Finish = end_call) -> Function:
+    """The function with a span for each call, sync or async as it is."""
+
+    def begin(args: tuple[Any, ...], kwargs: Fields) -> Call | None:
+        span_info = prepare(endpoint, kwargs)
+        arguments = {**dict(zip(endpoint.positional, args, strict=False)), **kwargs} if endpoint.positional else kwargs
+        return start_call(endpoint, arguments, span_info)
+
+    return around(function, begin, finish)
+
+
+def prepare(endpoint: Endpoint, kwargs: Fields) -> Any:
+    """Make the arguments safe to read twice, and take out `span_info`, which is ours."""
+    for name in endpoint.iterables:
+        if name in kwargs:
+            kwargs[name] = reusable(kwargs[name])
+    return kwargs.pop("span_info", None)
+
+
+def start_call(endpoint: Endpoint, arguments: Fields, span_info: Any = None) -> Call | None:
+    """None if nothing is being traced, or if this request has a span already, as when a helper makes it."""
+    outer = requesting.get()
+    made_by = outer.endpoint if outer is not None and outer.is_requesting else None
+    if made_by is not None and (made_by.library, made_by.task) == (endpoint.library, endpoint.task):
+        return None
+    call = Call(endpoint, arguments, span_info)
+    return None if call.span is NOOP_SPAN else call
+
+
+def around(function: Function, begin: Callable[[tuple[Any, ...], Fields], Call | None], finish: Finish) -> Function:
+    def finished(call: Call, result: Any) -> Any:
+        try:
+            return finish(call, result)
+        except Exception as error:
+            report("follow a model's reply", error)
+            call.end()
+            return result
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        call = begin(args, kwargs)
+        if call is None:
+            return function(*args, **kwargs)
+        with call:
+            result = function(*args, **kwargs)
+        return finished(call, result)
+
+    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+        call = begin(args, kwargs)
+        if call is None:
+            return await function(*args, **kwargs)
+        with call:
+            result = await function(*args, **kwargs)
+        return finished(call, result)
+
+    return functools.wraps(function)(async_wrapper if is_async(function) else wrapper)
+
+
+def is_async(function: Function) -> bool:
+    """Libraries hide their coroutine functions behind plain decorators."""
+    return inspect.iscoroutinefunction(inspect.unwrap(function, stop=inspect.iscoroutinefunction))
+
+
+def patch(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
+    """Replace a function, once. A version of the library that lacks it is left alone."""
+    function = getattr(owner, name, None)
+    if callable(function) and getattr(function, _MARK, None) is not True:
+        wrapper = wrap(function)
+        setattr(wrapper, _MARK, True)
+        setattr(owner, name, wrapper)
+
+
+def is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ImportError:
+        return False
+    except ValueError:
+        return True  # It is imported, and has no spec.
+
+
+def when_imported(module: str, action: Callable[[ModuleType], object]) -> None:
+    """Run `action` now if the module is imported, else when it is. Importing some libraries takes seconds."""
+    if sys.modules.get(module) is not None:
+        _run(action, sys.modules[module])
+        return
+    _watcher.actions.setdefault(module, []).append(action)
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)
+
+
+def _run(action: Callable[[ModuleType], object], module: ModuleType) -> None:
+    try:
+        action(module)
+    except Exception as error:
+        report(f"trace {module.__name__}", error)
+
+
+class _ImportWatcher:
+    def __init__(self) -> None:
+        self.actions: dict[str, list[Callable[[ModuleType], object]]] = {}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name in self.actions:
+            # Only the later finders: an earlier one that asked us would be asked again.
+            for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+                spec = finder.find_spec(name, path, target)
+                if spec is not None:
+                    spec.loader = spec.loader and _WatchedLoader(spec.loader)
+                    return spec
+        return None
+
+
+class _WatchedLoader(Loader):
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: ModuleSpec) -> Any:
+        return self._loader.create_module(spec)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        for action in _watcher.actions.pop(module.__name__, ()):
+            _run(action, module)
+
+
+_watcher = _ImportWatcher()

@@ -1,0 +1,194 @@
+"""Traces the clients that Stainless generates, which OpenAI's and Anthropic's are."""
+
+import contextvars
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any, TypeVar
+
+from braintrust.tracing.faults import report
+
+from .call import Call, requesting
+from .endpoint import Endpoint
+from .http_body import end_when_closed, follow_body, read_body
+from .patching import Function, around, patch, prepare, start_call, traced_call, when_imported
+from .streams import follow
+
+C = TypeVar("C")
+#: For each resource, as a path such as `chat.completions`, the endpoint of each of its methods.
+Resources = Mapping[str, Mapping[str, Endpoint]]
+_WRAPPED = "_braintrust_wrapped"
+_VIEWS = ("with_raw_response", "with_streaming_response")
+
+
+def wrap_client(client: C, resources: Resources) -> C:
+    """Trace one client, and the copies that are made of it from now on."""
+    own = getattr(client, "__dict__", {})
+    if _WRAPPED not in own:
+        own[_WRAPPED] = True
+        _wrap_below(client, "", resources)
+        patch(client, "_process_response", _noting_response)
+        for name in ("copy", "with_options", "with_middleware"):
+            patch(client, name, lambda method: _wrapping_copies(method, resources))
+    return client
+
+
+def patch_classes(library: str, classes: Mapping[str, Mapping[str, Endpoint]]) -> None:
+    """Trace every client of the library. `classes` has keys such as `resources.embeddings.Embeddings`."""
+
+    def patch_pair(name: str, methods: Mapping[str, Endpoint], module: ModuleType) -> None:
+        for each in (name, f"Async{name}"):
+            _patch_methods(getattr(module, each, None), methods)
+
+    def patch_base(module: ModuleType) -> None:
+        for name in ("SyncAPIClient", "AsyncAPIClient"):
+            patch(getattr(module, name), "_process_response", _noting_response)
+
+    when_imported(f"{library}._base_client", patch_base)
+    for path, methods in classes.items():
+        module, _, name = path.rpartition(".")
+        when_imported(f"{library}.{module}", functools.partial(patch_pair, name, methods))
+
+
+def _wrap_below(owner: Any, prefix: str, resources: Resources) -> None:
+    for name in {path[len(prefix) :].partition(".")[0] for path in resources if path.startswith(prefix)}:
+        wrap = functools.partial(_wrap_resource, path=prefix + name, resources=resources)
+        lazy = getattr(type(owner), name, None)
+        if isinstance(lazy, functools.cached_property) and name not in vars(owner):
+            vars(owner)[name] = _Unloaded(owner, name, functools.partial(lazy.func, owner), wrap)
+        elif isinstance(owner, ModuleType) and name in vars(owner):
+            # The module's resources create its default client when they are first used, which needs the key.
+            vars(owner)[name] = _Unloaded(owner, name, functools.partial(_same, vars(owner)[name]), wrap)
+        elif (resource := getattr(owner, name, None)) is not None:
+            wrap(resource)
+    for view in _VIEWS:
+        # A view that exists holds the methods as they were. It is made again on its next use.
+        if isinstance(getattr(type(owner), view, None), functools.cached_property):
+            vars(owner).pop(view, None)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _wrap_resource(resource: Any, path: str, resources: Resources) -> None:
+    try:
+        _patch_methods(resource, resources.get(path, {}))
+        _wrap_below(resource, f"{path}.", resources)
+    except Exception as error:
+        report(f"trace {path}", error)
+
+
+class _Unloaded:
+    """Stands in for a resource until its first use, because loading one imports hundreds of modules."""
+
+    def __init__(self, owner: Any, name: str, load: Callable[[], Any], wrap: Callable[[Any], None]) -> None:
+        @functools.cache
+        def loaded() -> Any:
+            resource = load()
+            wrap(resource)
+            if vars(owner).get(name) is self:
+                vars(owner)[name] = resource
+            return resource
+
+        object.__setattr__(self, "loaded", loaded)
+
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(_load(self), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(_load(self), name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(_load(self), name)
+
+    def __repr__(self) -> str:
+        return repr(_load(self))
+
+
+def _load(unloaded: _Unloaded) -> Any:
+    return object.__getattribute__(unloaded, "loaded")()
+
+
+def _patch_methods(resource: Any, methods: Mapping[str, Endpoint]) -> None:
+    for name, endpoint in methods.items():
+        trace = _traced_helper if name == "stream" else traced_call
+        patch(resource, name, functools.partial(trace, endpoint=endpoint, finish=finish))
+
+
+def _wrapping_copies(method: Function, resources: Resources) -> Function:
+    return functools.wraps(method)(lambda *args, **kwargs: wrap_client(method(*args, **kwargs), resources))
+
+
+def _noting_response(method: Function) -> Function:
+    """Asking for the raw response, the public way to its headers, would add a header to the request."""
+
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        call = requesting.get()
+        if call is not None and call.is_requesting and not call.endpoint.is_framework:
+            call.response = kwargs.get("response")
+        return method(*args, **kwargs)
+
+    return wrapper
+
+
+def _traced_helper(method: Function, endpoint: Endpoint, finish: Callable[[Call, Any], Any]) -> Function:
+    """For `.stream()`, whose manager holds the request and makes it when its `with` block starts."""
+
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        span_info = prepare(endpoint, kwargs)
+        manager = method(*args, **kwargs)
+        # The span's parent is the one that is current now.
+        context = contextvars.copy_context()
+
+        def begin(*_: object) -> Call | None:
+            return context.run(start_call, endpoint, {**kwargs, "stream": True}, span_info)
+
+        for name, request in getattr(manager, "__dict__", {}).items():
+            if name.endswith("__api_request"):
+                traced = around(request, begin, finish) if callable(request) else _Awaitable(request, begin)
+                setattr(manager, name, traced)
+        return manager
+
+    return wrapper
+
+
+class _Awaitable:
+    """Not a coroutine, which would add a warning of its own if it were never awaited."""
+
+    def __init__(self, request: Any, begin: Callable[..., Call | None]) -> None:
+        async def make_request() -> Any:
+            return await request
+
+        self._traced = around(make_request, begin, finish)
+
+    def __await__(self) -> Any:
+        return self._traced().__await__()
+
+
+def finish(call: Call, result: Any) -> Any:
+    kind = type(result)
+    if hasattr(kind, "__stream__"):
+        # The library's stream refers to itself, so only a copy is freed, and its span ended, as soon as it is dropped.
+        stream = copy.copy(result)
+        stream._iterator = follow(call, result._iterator)
+        end_when_closed(call, result.response, stream._iterator)
+        return stream
+    # Not a model, then a raw response or the bytes of speech.
+    response = None if hasattr(kind, "model_fields") else _http_response(result)
+    if response is None:
+        call.end(result)
+    elif response.is_closed:
+        call.end(read_body(response))
+    else:
+        follow_body(call, response)
+    return result
+
+
+def _http_response(result: Any) -> Any:
+    own = getattr(result, "__dict__", {})
+    response = own.get("http_response", own.get("response"))
+    return response if hasattr(response, "iter_bytes") else None

@@ -1,0 +1,1 @@
+"""Import paths of the official SDK. They re-export from `braintrust.integrations`."""
