@@ -162,19 +162,16 @@ class BraintrustStream:
     def _logged_value(self) -> Any:
         return self.final_value()
 
-    def _peek(self, index: int) -> BraintrustStreamChunk | None:
-        try:
-            return None if self._is_closed else self._source.at(index)
-        except Exception:
-            if self._is_closed:
-                return None
-            raise
-
     def __iter__(self) -> "BraintrustStream":
         return self
 
     def __next__(self) -> BraintrustStreamChunk:
-        chunk = self._peek(self._position)
+        try:
+            chunk = None if self._is_closed else self._source.at(self._position)
+        except Exception:
+            if not self._is_closed:
+                raise
+            chunk = None
         if chunk is None:
             raise StopIteration
         self._position += 1
@@ -185,12 +182,12 @@ class BraintrustStream:
 
     async def __anext__(self) -> BraintrustStreamChunk:
         # The position moves only after the wait, so a cancelled wait loses no chunk.
-        index = self._position
-        chunk = self._peek(index) if index < len(self._source.arrived) else await in_thread(partial(self._peek, index))
-        if chunk is None:
-            raise StopAsyncIteration
-        self._position += 1
-        return chunk
+        if self._position >= len(self._source.arrived) and not self._is_closed:
+            with contextlib.suppress(Exception):  # The source keeps its failure, for `next` to raise.
+                await in_thread(partial(self._source.at, self._position))
+        for chunk in self:
+            return chunk
+        raise StopAsyncIteration
 
     def __enter__(self) -> "BraintrustStream":
         return self
