@@ -20,14 +20,16 @@ _SECRET = re.compile(
 )
 _TOKEN = re.compile(r"(?:^|_)(?<!page_)(?<!next_)token$")
 _URL = re.compile(r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location)$")
+_TOKEN_TEXT = r"(?:(?:Bearer|Basic|Token) )?[\w.~+/=:|-]{6,}"
 # Unlike a credential, a model's token is a short word, has spaces in it, or looks like `<|end|>`.
-_LOOKS_LIKE_TOKEN = re.compile(r"(?![A-Za-z][a-z]{0,15}$)(?:(?:Bearer|Basic|Token) )?[\w.~+/=:|-]{6,}", re.ASCII)
+_LOOKS_LIKE_TOKEN = re.compile(rf"(?![A-Za-z][a-z]{{0,15}}$){_TOKEN_TEXT}", re.ASCII)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}@")
 _URL_PARAMETER = re.compile(r"((?:^|[?&#])([\w.-]{1,64})=)[^&#\s]*")
 _NAME_IN_TEXT = re.compile(r"""(?<![\w-])([A-Za-z_][\w-]{0,63})['"]?(?:=|: ?|(?<=['"]), )""")
 _VALUE_IN_TEXT = re.compile(
     r"""b?'(?:[^'\\]|\\.)*'?|b?"(?:[^"\\]|\\.)*"?|\([^)]*\)?|\{[^}]*\}?|\[[^\]]*\]?|(?:(?:Bearer|Basic) )?[^\s,)>}]+"""
 )
+_TOKEN_IN_TEXT = re.compile(rf"""['"]?{_TOKEN_TEXT}['"]?""", re.ASCII)
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array")
 #: Names that were found to have no rule. Most programs use few, so most values are cleared by one set operation.
 _harmless: set[str] = set()
@@ -71,11 +73,12 @@ def redact_text(text: str) -> str:
     done = 0
     for name in _NAME_IN_TEXT.finditer(text):
         rule = rule_for(name[1])
-        if rule in (_secret, _token) and name.start() >= done and (value := _VALUE_IN_TEXT.match(text, name.end())):
-            bare = value[0].strip("'\"")
-            if bare not in ("None", "True", "False") and rule(bare) is REDACTED:
-                parts += (text[done : name.end()], REDACTED)
-                done = value.end()
+        if name.start() < done or rule not in (_secret, _token):
+            continue
+        value = (_VALUE_IN_TEXT if rule is _secret else _TOKEN_IN_TEXT).match(text, name.end())
+        if value and value[0] not in ("None", "True", "False") and rule(value[0].strip("'\"")) is REDACTED:
+            parts += (text[done : name.end()], REDACTED)
+            done = value.end()
     return _URL_PASSWORD.sub(rf"\1{REDACTED}@", "".join(parts) + text[done:])
 
 

@@ -11,6 +11,7 @@ from .values import Snapshot, encode
 
 #: A row's JSON, and the attachments that it refers to.
 EncodedRow = tuple[bytes, Sequence[Upload]]
+_LARGE_FIELDS = ("input", "output", "expected", "metadata")
 
 
 def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
@@ -28,7 +29,10 @@ def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
     uploads: list[Upload] = []
     if not is_plain(fields):
         snapshot = Snapshot(uploads=uploads)
-        fields = {name: value if is_plain(value) else snapshot.copy(value) for name, value in fields.items()}
+        for name, value in fields.items():
+            # Only the user's own values can be large enough to be worth a second check.
+            if name not in _LARGE_FIELDS or not is_plain(value):
+                fields[name] = snapshot.copy(value)
     fields.update(cleared)
     try:
         return encode(fields), uploads

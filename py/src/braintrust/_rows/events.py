@@ -75,7 +75,7 @@ def _number(value: Any) -> float | None:
 
 def checked_score(name: str, value: Any) -> float | None:
     """The score as a plain number from 0 to 1. None and booleans stay as they are."""
-    if value is None or value is True or value is False:
+    if (type(value) is float and 0.0 <= value <= 1.0) or value is None or value is True or value is False:
         return value
     score = _number(value)
     if score is None or not -_ROUNDING <= score <= 1 + _ROUNDING:

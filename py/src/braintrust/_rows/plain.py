@@ -5,11 +5,11 @@ msgspec cannot be left to decide: it would write NaN as null, bytes as base64 an
 
 import math
 import sys
-from collections.abc import Collection
 from typing import Any
 
 MAX_DEPTH = 96
 LARGEST = sys.float_info.max
+_SMALLEST = -LARGEST
 #: Bounds the walk of a value that holds the same containers over and over. Larger values are copied.
 _ROOM = 5_000_000
 _FLOATS = frozenset([float])
@@ -19,9 +19,9 @@ def plain_keys(value: Any) -> list[Any] | None:
     """Every key at any depth, or None if the value holds more than dicts, lists, text, finite numbers and None."""
     keys: list[Any] = []
     try:
-        _walk((value,), MAX_DEPTH, _ROOM, keys)
+        _walk([value], MAX_DEPTH, _ROOM, keys)
         "".join(keys)  # The fastest way to refuse a key that is not text.
-    except (TypeError, RuntimeError):  # The latter if the stack is full, or another thread changes a dict.
+    except (TypeError, RuntimeError):  # The latter if the stack is full.
         return None
     return keys
 
@@ -30,28 +30,37 @@ def is_plain(value: Any) -> bool:
     return plain_keys(value) is not None
 
 
-def _walk(items: Collection[Any], depth: int, room: int, keys: list[Any]) -> int:
-    room -= len(items) + 1
+def _walk(level: list[Any], depth: int, room: int, keys: list[Any]) -> int:
+    """Goes a level at a time, which saves a call for each container. Returns the room that is left."""
+    room -= len(level)
     if room < 0 or depth < 0:
         raise TypeError
-    for item in items:
+    below: list[Any] = []
+    for item in level:
         kind = type(item)
         if kind is str:
             continue
         if kind is dict:
             keys += item
-            room = _walk(item.values(), depth - 1, room, keys)
+            below += item.values()
         elif kind is float or kind is int:
-            if not -LARGEST <= item <= LARGEST:
-                raise TypeError
+            if _SMALLEST <= item <= LARGEST:
+                continue
+            raise TypeError
         elif kind is list:
             if len(item) > 32 and depth and room > 0 and is_vector(item):
                 room -= len(item)
             else:
-                room = _walk(item, depth - 1, room, keys)
-        elif item is not None and kind is not bool:
+                below += item
+        elif item is None or kind is bool:
+            continue
+        else:
             raise TypeError
-    return room
+        if len(below) > 256:
+            # Going down early finds a cycle before the levels have grown exponentially.
+            room = _walk(below, depth - 1, room, keys)
+            below = []
+    return _walk(below, depth - 1, room, keys) if below else room
 
 
 def is_vector(items: list[Any]) -> bool:
