@@ -8,11 +8,11 @@ from typing import Any
 from braintrust.tracing.context import start_span
 from braintrust.tracing.faults import report
 from braintrust.tracing.live_span import LiveSpan
+from braintrust.tracing.model_runs import ModelRun, count_once, enclosing_run
 from braintrust.tracing.span import NOOP_SPAN, Span
 
 from .endpoint import Collector, Endpoint, Fields
 from .models import is_given, logged
-from .nesting import ModelRun, count_once, enclosing_run
 
 #: The call whose request is being made.
 requesting: ContextVar["Call | None"] = ContextVar("braintrust_model_call", default=None)

@@ -27,7 +27,7 @@ class Endpoint:
     iterables: tuple[str, ...] = ()
     #: The names of the arguments that may be given by position.
     positional: tuple[str, ...] = ()
-    #: A framework's call covers only the inner calls that have the same task: see `nesting`.
+    #: A framework's call covers only the inner calls that have the same task: see `tracing.model_runs`.
     task = "generate"
     #: Whether the call may be made through another client that is traced.
     is_framework = False

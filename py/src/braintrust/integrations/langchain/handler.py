@@ -12,12 +12,12 @@ from langchain_core.callbacks import BaseCallbackHandler  # type: ignore[import-
 from braintrust._rows.capture import capture
 from braintrust.tracing.context import current_span, start_span
 from braintrust.tracing.logger import Logger
+from braintrust.tracing.model_runs import ModelRun, count_once, enclosing_run
 from braintrust.tracing.span import NOOP_SPAN, Span
 
 from .._core.call import origin
 from .._core.endpoint import Fields
 from .._core.models import json_or_text, logged, plain
-from .._core.nesting import ModelRun, count_once, enclosing_run
 from ..anthropic.messages import tool_in_openai_form
 from . import results
 

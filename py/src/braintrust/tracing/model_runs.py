@@ -23,12 +23,18 @@ class ModelRun:
         """Call it once the request is out, at the latest before the caller's code runs again."""
         self.is_open = False
 
+    def covers_caller(self) -> bool:
+        """For a run that cannot be closed in time, and has another way to know."""
+        return True
+
 
 _innermost: ContextVar[ModelRun | None] = ContextVar("braintrust_model_run", default=None)
 
 
 def enclosing_run(task: str = "generate") -> ModelRun | None:
     run = _first_open(_innermost.get())
+    while run is not None and not run.covers_caller():
+        run = _first_open(run._outer)
     return run if run is not None and run.task == task else None
 
 
