@@ -18,7 +18,9 @@ def test_each_test_starts_afresh(braintrust_local, text):
 
     assert braintrust.current_logger() is None
     assert pathlib.Path.home().name.startswith("braintrust-home")
-    braintrust.init_logger("app").log(input=text)
+    assert braintrust.current_span() is braintrust.NOOP_SPAN
+    span = braintrust.init_logger("app").start_span(input=text)
+    span.set_current()
     assert [row["input"] for row in braintrust_local.rows(project="app")] == [text]
 
 

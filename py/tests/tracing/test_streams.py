@@ -7,15 +7,8 @@ import pickle
 
 import pytest
 
-import braintrust
 from braintrust import start_span, traced
 from braintrust.tracing.streams import follow
-
-
-@pytest.fixture
-def rows(braintrust_local):
-    braintrust.init_logger("p")
-    return lambda: {row["span_attributes"]["name"]: row for row in braintrust_local.rows()}
 
 
 def numbers(fails=False):

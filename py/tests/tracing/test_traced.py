@@ -8,12 +8,6 @@ import braintrust
 from braintrust import traced
 
 
-@pytest.fixture
-def rows(braintrust_local):
-    braintrust.init_logger("p")
-    return lambda: {row["span_attributes"]["name"]: row for row in braintrust_local.rows()}
-
-
 def test_functions_log_the_arguments_that_were_passed(rows):
     @traced
     def inner(a, /, b=2, *rest, c=3, **more):

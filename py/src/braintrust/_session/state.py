@@ -1,4 +1,4 @@
-"""What is current in this process, and the one account that each credential has."""
+"""What is current in each task or thread, and the one account that each credential has."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from braintrust.api.auth import find_api_key
 from braintrust.api.config import ClientConfig
 
 from .account import Account, Credential
+from .task_local import TaskLocal, is_in_task_or_thread
 
 if TYPE_CHECKING:
     from braintrust._delivery.results import FlushResult
@@ -24,12 +25,41 @@ class BraintrustState:
     """
 
     def __init__(self) -> None:
-        self.current_experiment: Any = None
-        self.current_logger: Any = None
+        self._experiment = TaskLocal("braintrust_experiment")
+        self._logger = TaskLocal("braintrust_logger")
         self.masking_function: Callable[[Any], Any] | None = None
         #: Where spans go for each exported parent that has been seen.
         self.sinks: dict[tuple[Any, ...], Any] = {}
         self._default: Account | None = None
+        #: The default's key was only the first that some task or thread passed, so it may be one tenant's.
+        self._is_default_incidental = False
+
+    @property
+    def current_experiment(self) -> Any:
+        return self._experiment.get()
+
+    @current_experiment.setter
+    def current_experiment(self, experiment: Any) -> None:
+        self._experiment.set(experiment)
+
+    @property
+    def current_logger(self) -> Any:
+        return self._logger.get()
+
+    @current_logger.setter
+    def current_logger(self, logger: Any) -> None:
+        self._logger.set(logger)
+
+    def current_container(self) -> Any:
+        """Where a new trace goes. A task's own logger comes before another task's experiment."""
+        return self._own_container() or self._experiment.get() or self._logger.get()
+
+    def _own_container(self) -> Any:
+        return self._experiment.own() or self._logger.own()
+
+    def _default_here(self) -> Account | None:
+        container = self._own_container() if self._is_default_incidental else None
+        return self._default if container is None else container._sink.destination.account
 
     def account(
         self,
@@ -47,9 +77,10 @@ class BraintrustState:
         """
         if force_login:
             account = self._default = self.account(api_key=find_api_key(api_key), app_url=app_url, org_name=org_name)
+            self._is_default_incidental = api_key is not None and is_in_task_or_thread()
             account.forget_login()
             return account
-        default = self._default
+        default = self._default_here()
         is_implicit = api_key is None and app_url is None and org_name is None
         if is_implicit and default is not None and default.credential.api_key is not None:
             return default
@@ -65,6 +96,7 @@ class BraintrustState:
                 if url in (None, credential.app_url) and org in (None, credential.org_name):
                     default.credential = credential
             self._default = account_for(credential)
+            self._is_default_incidental = api_key is not None and is_in_task_or_thread()
             return self._default
 
     def login(
@@ -95,10 +127,10 @@ class BraintrustState:
             if previous is not None and previous_credential is not None:
                 previous.credential = previous_credential
             raise
-        self._default = account
+        self._default, self._is_default_incidental = account, False
 
     def _credential(self, api_key: str | None, app_url: str | None, org_name: str | None) -> Credential:
-        default = self._default
+        default = self._default_here()
         if default is None or default.credential.api_key is None:
             url, org = default.credential.named if default else (None, None)
             return Credential.of(find_api_key(api_key), app_url or url, org_name or org)

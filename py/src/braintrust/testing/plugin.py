@@ -32,6 +32,7 @@ def braintrust_local(
     from braintrust._local.backend import LocalBraintrust
     from braintrust._local.server import HOST
     from braintrust._session.state import flush, isolated
+    from braintrust.tracing.context import outside_any_trace
 
     for name in list(os.environ):
         if name.startswith("BRAINTRUST_") and name.endswith(_CLEARED):
@@ -43,7 +44,7 @@ def braintrust_local(
         for name, value in {**backend.env, "HOME": home, "USERPROFILE": home}.items():
             monkeypatch.setenv(name, value)
         backend.before_read = flush
-        with isolated() as state:
+        with isolated() as state, outside_any_trace():
             if early := request.session.stash.get(_EARLY, None):
                 early.carry_into(state, monkeypatch)
             yield backend

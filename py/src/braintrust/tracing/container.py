@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from braintrust._delivery.results import FlushResult
+from braintrust._session.state import BraintrustState
 
 from .live_span import LiveSpan
 from .places import Place, place_under
@@ -35,6 +36,10 @@ class SpanContainer:
         self._last_end = time.time()
         self._has_spans = False
 
+    @property
+    def state(self) -> BraintrustState:
+        return self._sink.state
+
     def start_span(
         self,
         name: str | None = None,
@@ -53,7 +58,7 @@ class SpanContainer:
         return LiveSpan(place, name, type, span_attributes, start_time, set_current, propagated_event, event)
 
     def update_span(self, id: str, **event: Any) -> None:
-        """Merge fields into a span that was logged earlier."""
+        """Merge fields into a span that was logged earlier. `span_id` and `root_span_id` may be given, together."""
         self._sink.update(id, event)
 
     def log_feedback(

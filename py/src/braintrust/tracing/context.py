@@ -10,7 +10,7 @@ from . import current, links
 from .blocks import BlockVar
 from .container import SpanContainer
 from .live_span import LiveSpan
-from .parents import from_export
+from .parents import Parent, from_export
 from .places import Place, place_under
 from .sink import Sink
 from .span import NOOP_SPAN, ParentArgument, Span
@@ -41,6 +41,17 @@ def parent_context(parent: ParentArgument, state: BraintrustState | None = None)
         _parent.leave(block)
 
 
+@contextmanager
+def outside_any_trace() -> Iterator[None]:
+    """Run a block with no current span or parent. No span stays current after it."""
+    block = current.enter(NOOP_SPAN)
+    try:
+        with parent_context(None):
+            yield
+    finally:
+        current.leave(block, with_inner=True)
+
+
 def start_span(
     name: str | None = None,
     type: str | None = None,
@@ -65,7 +76,7 @@ def current_parent_export() -> str:
     if not isinstance(under, Place):
         return under.export()
     # Headers carry no row id, and nothing reads the one in a parent.
-    parent = under.sink.parent()._replace(
+    parent = under.sink.parent(under.root_span_id)._replace(
         row_id=under.span_id, span_id=under.span_id, root_span_id=under.root_span_id, propagated_event=under.propagated
     )
     return under.sink.export(parent)
@@ -76,11 +87,19 @@ def _find_parent(parent: ParentArgument, state: BraintrustState) -> Span | SpanC
     is_in_span = span is not NOOP_SPAN
     if not parent and is_in_span:
         return span
-    container: SpanContainer | None = state.current_experiment or state.current_logger
+    container: SpanContainer | None = state.current_container()
     parent = parent or _parent.innermost().value
     usual = span if is_in_span else container or NOOP_SPAN
-    sink = usual._sink if isinstance(usual, LiveSpan | SpanContainer) else None
-    return (parent and place_under(parent, state, sink)) or usual
+    return (parent and place_under(parent, state, _sink_in(usual))) or usual
+
+
+def _sink_in(holder: object) -> Sink | None:
+    return holder._sink if isinstance(holder, LiveSpan | SpanContainer) else None
+
+
+def _sink_of(parent: Parent) -> Sink:
+    state = get_state()
+    return Sink.of(parent, state, _sink_in(current.get()) or _sink_in(state.current_container()))
 
 
 def update_span(exported: str, **event: Any) -> None:
@@ -90,7 +109,11 @@ def update_span(exported: str, **event: Any) -> None:
     parent = from_export(exported)
     if parent.row_id is None:
         raise ValueError("The export string names an experiment or a logger, not a span")
-    Sink.of(parent, get_state()).update(parent.row_id, event)
+    span_ids = {"span_id": parent.span_id, "root_span_id": parent.root_span_id}
+    for name, value in span_ids.items():
+        if event.get(name) not in (None, value):
+            raise ValueError(f"{name} is {event[name]!r}, but that of the exported span is {value!r}")
+    _sink_of(parent).update(parent.row_id, {**event, **span_ids})
 
 
 def inject_trace_context(
@@ -106,7 +129,7 @@ def permalink(slug: str, org_name: str | None = None, app_url: str | None = None
         return links.NOOP_LINK
     try:
         parent = from_export(slug)
-        destination = Sink.of(parent, get_state()).destination
+        destination = _sink_of(parent).destination
     except ValueError as error:
         return links.error_link(str(error))
     return links.span_link(destination, parent.row_id, may_request=True, org_name=org_name, app_url=app_url)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import time
 from collections.abc import Callable
 from types import AsyncGeneratorType, GeneratorType
@@ -62,13 +63,26 @@ class _Tracer:
         return start_span(**self._options)
 
     def finish(self, span: LiveSpan, result: Any, args: tuple[Any, ...]) -> Any:
-        """What the caller gets. A generator's span lasts until the generator ends."""
+        """What the caller gets. The span of a generator or a streaming response lasts until that ends."""
         if type(result) is GeneratorType or type(result) is AsyncGeneratorType:
-            run = _GeneratorRun(span, self.logs_io)
-            return follow(result, run.add, run.end, current.Resumable(span if span.may_be_current else None))
+            return _GeneratorRun(span, self.logs_io).follow(result)
         output = self._parameters.output_of(result, args) if self.logs_io else None
-        span.end_with({} if output is None else {"output": output})
+        if _is_streaming_response(result):
+            # Its body runs after the endpoint has returned. It may be a large file, so it is not logged.
+            span.log(output=output)
+            result.body_iterator = _GeneratorRun(span, False).follow(result.body_iterator)
+        else:
+            span.end_with({} if output is None else {"output": output})
         return result
+
+
+def _is_streaming_response(value: Any) -> bool:
+    kind = getattr(sys.modules.get("starlette.responses"), "StreamingResponse", None)
+    return (
+        kind is not None
+        and issubclass(type(value), kind)
+        and type(getattr(value, "body_iterator", None)) is AsyncGeneratorType
+    )
 
 
 def _plain(function: Any, tracer: _Tracer) -> Callable[..., Any]:
@@ -121,12 +135,16 @@ class _GeneratorRun:
         self._items = Items(span.name) if logs_io else None
         self._last_heard = time.time()
 
-    def add(self, item: Any) -> None:
+    def follow(self, generator: Any) -> Any:
+        scope = current.Resumable(self._span if self._span.may_be_current else None)
+        return follow(generator, self._add, self._end, scope)
+
+    def _add(self, item: Any) -> None:
         self._last_heard = time.time()
         if self._items is not None:
             self._items.add(item)
 
-    def end(self, error: BaseException | None, was_dropped: bool) -> None:
+    def _end(self, error: BaseException | None, was_dropped: bool) -> None:
         output = self._items and self._items.output
         self._span.end_with(
             {} if output is None else {"output": output}, self._last_heard if was_dropped else None, error

@@ -54,9 +54,21 @@ _CONTROL_FLOW: dict[tuple[str, str], _Describe] = {
 
 def as_fields(error: BaseException) -> dict[str, Any]:
     """The traceback as `error`, or for control flow at most a note in `metadata`."""
-    metadata = _control_flow(error)
-    if metadata is None:
-        return {"error": "".join(traceback.format_exception(error))}
+    try:
+        metadata = _control_flow(error)
+        if metadata is None:
+            return {"error": "".join(traceback.format_exception(error))}
+    except Exception:
+        # An exception whose attributes raise. That must not replace it on its way up.
+        return {
+            "error": "".join(
+                [
+                    "Traceback (most recent call last):\n",
+                    *traceback.format_tb(error.__traceback__),
+                    type(error).__name__,
+                ]
+            )
+        }
     return {"metadata": metadata} if metadata else {}
 
 

@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from braintrust._delivery.results import FlushResult
-from braintrust._rows import events, ids
+from braintrust._rows import ids
 
 from . import current, exceptions, links, origin, w3c
 from .blocks import Block
@@ -36,7 +36,7 @@ class LiveSpan(Span):
     ) -> None:
         now = time.time()
         sink = self._sink = place.sink
-        row = events.checked(event)
+        row = sink.checked(event)
         self.id = row.get("id") or ids.new_uuid()
         self.span_id, self.root_span_id = ids.new_span_ids(sink.legacy_ids, place.root_span_id, now)
         self.span_parents = [place.span_id] if place.span_id else None
@@ -58,7 +58,7 @@ class LiveSpan(Span):
         own = {"created": ids.timestamp(now), "metrics": metrics, "span_attributes": attributes, "context": context}
         row = _overlaid(own, row)
         if propagated:
-            row = _overlaid(row, events.checked(propagated))
+            row = _overlaid(row, sink.checked(propagated))
         row["id"] = self.id
         row["span_id"] = self.span_id
         row["root_span_id"] = self.root_span_id
@@ -69,7 +69,7 @@ class LiveSpan(Span):
         sink.write(row)
 
     def log(self, **event: Any) -> None:
-        self._merge(events.checked(event))
+        self._merge(self._sink.checked(event))
 
     def log_feedback(self, **event: Any) -> None:
         self._sink.feedback(self.id, **event)
@@ -177,7 +177,7 @@ class LiveSpan(Span):
 
     def _as_parent(self) -> Parent:
         self._sink.stop_recording(self.root_span_id)
-        return self._sink.parent()._replace(
+        return self._sink.parent(self.root_span_id)._replace(
             row_id=self.id,
             span_id=self.span_id,
             root_span_id=self.root_span_id,

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from braintrust._rows import events, ids
+from braintrust._rows import ids
 from braintrust._session.destinations import Destination
 from braintrust._session.state import BraintrustState, get_state
 
@@ -132,7 +132,7 @@ class Logger(SpanContainer):
             else ids.new_span_ids(sink.legacy_ids, self._messages_trace, now)
         )
         row = {
-            **events.checked({"output": body, "metadata": metadata}),
+            **sink.checked({"output": body, "metadata": metadata}),
             "id": row_id,
             "span_id": span_id,
             "root_span_id": root_span_id,

@@ -9,6 +9,8 @@ from typing import Any
 from braintrust._runtime import env
 from braintrust._runtime.about import NAME, VERSION
 
+from .faults import report
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _HOSTS = (
     ("GITHUB_ACTIONS", "ci", "github_actions"),
@@ -36,7 +38,11 @@ def span_origin(environment: Mapping[str, str] | None = None) -> dict[str, Any]:
 
 
 def _environment() -> dict[str, str]:
-    values = env.texts_or_file("ENVIRONMENT_TYPE", "ENVIRONMENT_NAME")
+    try:
+        values = env.texts_or_file("ENVIRONMENT_TYPE", "ENVIRONMENT_NAME")
+    except (ValueError, OSError) as fault:
+        report("read the environment's label from .env.braintrust", fault)
+        values = [env.text("ENVIRONMENT_TYPE"), env.text("ENVIRONMENT_NAME")]
     if configured := {key: value for key, value in zip(("type", "name"), values, strict=True) if value}:
         return configured
     return next(({"type": kind, "name": name} for variable, kind, name in _HOSTS if os.environ.get(variable)), {})

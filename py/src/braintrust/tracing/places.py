@@ -36,11 +36,12 @@ def place_under(parent: str | Mapping[str, str], state: BraintrustState, usual: 
     """Where the children of a remote parent go. Headers that name no container put them in `usual`."""
     if isinstance(parent, str):
         known = from_export(parent)
-        return Place(Sink.of(known, state), known.span_id, known.root_span_id, known.propagated_event)
+        return Place(Sink.of(known, state, usual), known.span_id, known.root_span_id, known.propagated_event)
     if not isinstance(parent, Mapping):
         raise ValueError(f"parent must come from export() or extract_trace_context(), got {type(parent).__name__}")
     incoming = w3c.read(parent)
     if incoming is None:
         return None
-    sink = Sink.of(incoming.container, state) if incoming.container else usual
+    container = incoming.container
+    sink = Sink.of(container._replace(root_span_id=incoming.root_span_id), state, usual) if container else usual
     return Place(sink, incoming.span_id, incoming.root_span_id, None, incoming.upstream) if sink else None
