@@ -1,6 +1,8 @@
-import os
-import subprocess
-import sys
+from urllib.request import getproxies
+
+import pytest
+
+from pytest_runs import run_pytest
 
 USER_TESTS = """
 import pathlib, sys, threading
@@ -29,18 +31,10 @@ def test_no_thread_is_left():
 """
 
 
-def run_pytest(folder, source, settings):
-    (folder / "test_app.py").write_text(source)
-    command, env = [sys.executable, "-m", "pytest", "-q"], {**os.environ, **settings}
-    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 def test_the_fixture_isolates_a_users_tests(tmp_path):
     dead, outbox = "http://127.0.0.1:1", tmp_path / "real-outbox"
     settings = {"BRAINTRUST_API_URL": dead, "BRAINTRUST_ORG_NAME": "real", "BRAINTRUST_OUTBOX_DIR": str(outbox)}
-    assert "4 passed" in run_pytest(tmp_path, USER_TESTS, {**settings, "HTTP_PROXY": dead})
+    assert "4 passed in" in run_pytest(tmp_path, {**settings, "HTTP_PROXY": dead}, USER_TESTS).stdout
     assert not outbox.exists()
 
 
@@ -68,5 +62,12 @@ def test_rows_stay_local(braintrust_local, number):
 
 
 def test_loggers_made_at_import_do_not_reach_the_developers_account(tmp_path, local):
-    assert "2 passed" in run_pytest(tmp_path, IMPORT_TIME_TESTS, local.env)
+    assert "2 passed in" in run_pytest(tmp_path, local.env, IMPORT_TIME_TESTS).stdout
     assert local.requests() == []
+
+
+@pytest.mark.parametrize(("given", "kept"), [("*", "*"), ("example.com", "example.com,127.0.0.1")])
+def test_the_proxy_keeps_its_other_exceptions(request, monkeypatch, given, kept):
+    monkeypatch.setenv("NO_PROXY", given)
+    request.getfixturevalue("braintrust_local")
+    assert getproxies()["no"] == kept

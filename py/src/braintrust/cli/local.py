@@ -43,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _serving(args.port, args.db, args.api_key) as backend:
         print("".join(f"{name}={value}\n" for name, value in backend.env.items()), end="", flush=True)
-        print("Serving. Set these variables in your program's environment. Ctrl-C stops it.", file=sys.stderr)
+        print("Serving. Set these variables in your program's environment.", file=sys.stderr)
+        print(f"Open {backend.url} to see what it logs. Ctrl-C stops the server.", file=sys.stderr)
         while True:
             time.sleep(3600)
     return 0
@@ -70,6 +71,7 @@ def _serving(port: int, db: str | None, api_key: str | None) -> Iterator["LocalB
 @contextmanager
 def local_login(db: str | None) -> Iterator[None]:
     """Point this process, and those that it starts, at a backend of its own."""
+    from braintrust._local.proxies import bypass_variables
     from braintrust._session.state import isolated, login
     from braintrust.api.auth import find_api_key
 
@@ -78,9 +80,8 @@ def local_login(db: str | None) -> Iterator[None]:
         saved = dict(os.environ)
         for name in ("API_URL", "PROXY_URL", "APP_PUBLIC_URL", "ORG_NAME"):
             os.environ.pop(f"BRAINTRUST_{name}", None)
-        direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
         # No later process could send rows that were saved for this port.
-        os.environ.update(backend.env, BRAINTRUST_OUTBOX_DIR="off", no_proxy=direct)
+        os.environ.update(backend.env, BRAINTRUST_OUTBOX_DIR="off", **bypass_variables())
         try:
             # Now, before an eval file can load settings that name the real service.
             login()

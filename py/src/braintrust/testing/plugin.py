@@ -1,6 +1,5 @@
-"""The `braintrust_local` fixture. pytest loads this module in every run, so the SDK is imported on first use."""
+"""The pytest plugin's options and fixtures. pytest loads this in every run, so the SDK is imported on first use."""
 
-import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,19 +8,54 @@ import pytest
 
 if TYPE_CHECKING:
     from braintrust._local.backend import LocalBraintrust
+    from braintrust.tracing.span import Span
 
-    from ._early import EarlySetup
+    from ._early_setup import EarlySetup
 
-# Settings that would send a test's rows elsewhere, or let it see the developer's outbox or caches.
-_CLEARED = ("_URL", "_DIR", "_ORG_NAME", "_PARENT", "_PROJECT", "_PROJECT_ID")
-_EARLY: "pytest.StashKey[EarlySetup]" = pytest.StashKey()
+_EARLY: "pytest.StashKey[EarlySetup | None]" = pytest.StashKey()
+_RECORDER = "braintrust-recorder"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("braintrust").addoption
+    add("--braintrust", action="store_true", help="log the tests marked `braintrust` to an experiment")
+    add("--braintrust-project", metavar="NAME", help="the project (default: the marker's, else the module's name)")
+    add("--braintrust-experiment", metavar="NAME", help="the experiment's name (default: a generated one)")
+    add("--braintrust-api-key", metavar="KEY", help="the API key (default: BRAINTRUST_API_KEY)")
+    add("--braintrust-no-summary", action="store_true", help="do not print the experiments' summaries")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    marker = "braintrust(project=, input=, expected=, metadata=, tags=): with --braintrust, log this test as a case"
+    config.addinivalue_line("markers", marker)
+    if config.getoption("braintrust"):
+        from ._recorder import Recorder
+
+        config.pluginmanager.register(Recorder(config), _RECORDER)
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if "braintrust._session.state" in sys.modules:
-        from ._early import EarlySetup
+    if any("braintrust_local" in getattr(item, "fixturenames", ()) for item in session.items):
+        _early_setup(session)
 
-        session.stash[_EARLY] = EarlySetup()
+
+def _early_setup(session: pytest.Session) -> "EarlySetup | None":
+    if _EARLY not in session.stash:
+        session.stash[_EARLY] = None
+        if "braintrust._session.state" in sys.modules:
+            from ._early_setup import EarlySetup
+
+            session.stash[_EARLY] = EarlySetup()
+    return session.stash[_EARLY]
+
+
+@pytest.fixture
+def braintrust_span(request: pytest.FixtureRequest) -> "Span":
+    """The span of a test marked `braintrust`. Without the marker or `--braintrust`, a span that logs nothing."""
+    from braintrust.tracing.span import NOOP_SPAN
+
+    recorder = request.config.pluginmanager.get_plugin(_RECORDER)
+    return recorder.span if recorder else NOOP_SPAN
 
 
 @pytest.fixture
@@ -29,23 +63,9 @@ def braintrust_local(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["LocalBraintrust"]:
     """An empty local Braintrust backend that the SDK is pointed at, with fresh SDK state and a temporary home."""
-    from braintrust._local.backend import LocalBraintrust
-    from braintrust._local.server import HOST
-    from braintrust._session.state import flush, isolated
-    from braintrust.tracing.context import outside_any_trace
+    early = _early_setup(request.session)
+    from ._isolation import local_backend
 
-    for name in list(os.environ):
-        if name.startswith("BRAINTRUST_") and name.endswith(_CLEARED):
-            monkeypatch.delenv(name)
-    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
-        monkeypatch.setenv("no_proxy", f"{HOST},{os.environ.get('no_proxy') or os.environ.get('NO_PROXY', '')}")
-    home = str(tmp_path_factory.mktemp("braintrust-home"))
-    with LocalBraintrust() as backend:
-        for name, value in {**backend.env, "HOME": home, "USERPROFILE": home}.items():
-            monkeypatch.setenv(name, value)
-        backend.before_read = flush
-        with isolated() as state, outside_any_trace():
-            if early := request.session.stash.get(_EARLY, None):
-                early.carry_into(state, monkeypatch)
-            yield backend
-            backend.clear_faults()  # Or stopping the writer would wait out a scripted outage.
+    home = tmp_path_factory.mktemp("braintrust-home")
+    with local_backend(monkeypatch, str(home), early) as backend:
+        yield backend
