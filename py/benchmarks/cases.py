@@ -84,6 +84,13 @@ _READ = [
     Figure("The same: time to first row", 20, "first"),
     Figure("The same: peak memory", 4, "memory"),
 ]
+_LOCAL_PAGES = [
+    Figure("Local pages: regressions among 100,000 rows of 1 KB, first visit", name="first"),
+    Figure("The same, later visits"),
+    Figure("The same: the project's page", name="project"),
+    Figure("The same: a log of 100,000 rows", name="logs"),
+    Figure("The same: one trace", name="trace"),
+]
 _LOCAL = [
     Figure("Local backend: logging 5,000 rows of 1 KB", per="row"),
     Figure("The same: summarizing them", name="summary", per="row"),
@@ -139,5 +146,6 @@ CASES = [
         "1 KB",
         ours_only=True,
     ),
+    Case("local-pages", "local_pages", 100_000, _nothing, _LOCAL_PAGES, "1 KB", once=True, ours_only=True),
     Case("local", "local_backend", 5000, _nothing, _LOCAL, "1 KB", ours_only=True),
 ]

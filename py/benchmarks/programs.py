@@ -322,6 +322,12 @@ def replay(n, shape):
         return braintrust.flush().delivered
 
 
+def local_pages(n, shape):
+    from page_programs import browse
+
+    return browse(n, *_values(shape), timed)
+
+
 def local_backend(n, shape):
     import braintrust
     from braintrust.testing import LocalBraintrust

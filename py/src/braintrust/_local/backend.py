@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from .fault_queue import FaultQueue, Step
 from .http_types import Json, Refusal, Request, Response
+from .pages import routes as page_routes  # noqa: F401
 from .server import HOST, Server
 from .service import (
     accounts,

@@ -81,6 +81,8 @@ class Store:
         self._close = weakref.finalize(self, self._db.close)
         self._close.atexit = False  # The SDK's own exit handler may still be sending rows.
         self.execute = self._db.execute
+        #: What was worked out from the rows, by container. Each entry checks for itself whether it is up to date.
+        self.derived: dict[str, Any] = {}
 
     def close(self) -> None:
         """Let go of the file until the next transaction. A database in memory lasts as long as this object."""
@@ -93,9 +95,15 @@ class Store:
         with self._lock:
             if not self._close.alive:
                 self._open()
-            with self._db:
-                self.execute("BEGIN IMMEDIATE")
-                yield
+            changes = self._db.total_changes
+            try:
+                with self._db:
+                    self.execute("BEGIN IMMEDIATE")
+                    yield
+            except BaseException:
+                if self._db.total_changes != changes:
+                    self.derived.clear()  # It may rest on writes that were just undone.
+                raise
 
     def value(self, sql: str, *parameters: Any) -> Any:
         """The first column of the first result, or None."""
@@ -122,6 +130,9 @@ class Store:
     def children(self, kind: str, parent: str) -> Iterator[Json]:
         """Newest first."""
         return self._objects("+kind = ? AND parent = ? ORDER BY seq DESC", kind, parent)
+
+    def count_children(self, kind: str, parent: str) -> int:
+        return int(self.value("SELECT count(*) FROM objects WHERE live AND +kind = ? AND parent = ?", kind, parent))
 
     def position(self, kind: str, id: str) -> int | None:
         position: int | None = self.value("SELECT seq FROM objects WHERE id = ? AND +kind = ?", id, kind)

@@ -12,7 +12,6 @@ from . import (  # noqa: F401
     legacy_routes,
     object_store,
     otlp,
-    pages,
     resources,
     summaries,
 )

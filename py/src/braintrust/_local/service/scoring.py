@@ -1,8 +1,7 @@
 """An experiment's scores and metrics, and how they compare with a baseline's."""
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -20,94 +19,110 @@ _TOKENS = (
     "completion_tokens",
     "completion_reasoning_tokens",
 )
-_UNITS = {
-    **dict.fromkeys(("llm_calls", "tool_calls", "errors", "llm_errors", "tool_errors"), ""),
-    **dict.fromkeys((*_TOKENS, "total_tokens"), "tok"),
-    "duration": "s",
-}
+_TIMES = {"start", "end", "duration"}
+_COUNTS = ("llm_calls", "tool_calls", "errors", "llm_errors", "tool_errors")
+UNITS = {**dict.fromkeys(_COUNTS, ""), **dict.fromkeys((*_TOKENS, "total_tokens"), "tok"), "duration": "s"}
+_ZEROS = dict.fromkeys((*_COUNTS, *_TOKENS, "total_tokens"), 0)
 
 
-@dataclass
+@dataclass(slots=True)
 class Example:
     """One trace. Scores may sit on any of its spans."""
 
-    key: str | None = None
-    logged_scores: dict[str, list[float]] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=lambda: dict.fromkeys(list(_UNITS)[:-1], 0))
+    #: Examples with the same key are compared with each other.
+    key: Hashable = None
+    scores: dict[str, float] = field(default_factory=dict)
+    #: The metrics, without the counts that are zero.
+    measured: dict[str, float] = field(default_factory=dict)
+    _times_scored: dict[str, int] | None = None
 
     @property
-    def scores(self) -> dict[str, float]:
-        return {name: fmean(values) for name, values in self.logged_scores.items()}
-
-    def add_scores(self, span: Json) -> None:
-        for name, score in (span.get("scores") or {}).items():
-            if score is not None:
-                self.logged_scores.setdefault(name, []).append(score)
+    def metrics(self) -> dict[str, float]:
+        return {**_ZEROS, **self.measured}
 
     def add(self, span: Json) -> None:
-        self.add_scores(span)
-        logged = {name: value for name, value in (span["metrics"] or {}).items() if is_number(value)}
-        if span["is_root"] and "duration" in logged:
-            self.metrics["duration"] = logged["duration"]
-        attributes, failed = span["span_attributes"] or {}, span["error"] is not None
+        for name, score in (span.get("scores") or {}).items():
+            if score is not None:
+                self._add_score(name, score)
+        logged = span.get("metrics") or {}
+        if span["is_root"] and is_number(logged.get("duration")):
+            self.measured["duration"] = logged["duration"]
+        attributes = span.get("span_attributes") or {}
         if attributes.get("purpose") == "scorer":  # What it costs to grade an answer is not the answer's cost.
             return
-        self.metrics["errors"] += failed
-        if attributes.get("type") in ("llm", "tool"):
-            self.metrics[f"{attributes['type']}_calls"] += 1
-            self.metrics[f"{attributes['type']}_errors"] += failed
-        for name in _TOKENS:
-            self.metrics[name] += logged.get(name, 0)
-        both = logged.get("prompt_tokens", 0) + logged.get("completion_tokens", 0)
-        self.metrics["total_tokens"] += logged.get("tokens", both)
+        failed, type = span.get("error") is not None, attributes.get("type")
+        if failed:
+            self._count("errors", 1)
+        if type in ("llm", "tool"):
+            self._count(f"{type}_calls", 1)
+            self._count(f"{type}_errors", int(failed))
+        if not logged.keys() <= _TIMES:
+            for name in _TOKENS:
+                self._count(name, logged.get(name))
+            self._count("total_tokens", total_tokens(logged))
+
+    def _add_score(self, name: str, score: float) -> None:
+        if name in self.scores:
+            counts = self._times_scored = self._times_scored or {}
+            counts[name] = counts.get(name, 1) + 1
+            score = self.scores[name] + (score - self.scores[name]) / counts[name]
+        self.scores[name] = score
+
+    def _count(self, name: str, amount: Any) -> None:
+        if amount and is_number(amount):
+            self.measured[name] = self.measured.get(name, 0) + amount
 
 
-def examples(spans: Iterable[Json], key: Callable[[Json], Any]) -> dict[str, Example]:
-    """Spans gathered by `root_span_id`. Examples whose roots have the same `key` are compared with each other."""
-    found: dict[str, Example] = defaultdict(Example)
-    for span in spans:
-        example = found[span["root_span_id"]]
-        example.add(span)
-        if span["is_root"]:
-            example.key = json.dumps(key(span), sort_keys=True)
-    return found
+def total_tokens(metrics: Json) -> float:
+    parts = ["tokens"] if is_number(metrics.get("tokens")) else ["prompt_tokens", "completion_tokens"]
+    return sum(metrics[name] for name in parts if is_number(metrics.get(name)))
 
 
-_Values = dict[str, dict[str | None, list[float]]]
+def means(records: Iterable[dict[str, float]]) -> dict[str, float]:
+    """For each name, the mean over the records that have it."""
+    values = defaultdict(list)
+    for record in records:
+        for name, value in record.items():
+            values[name].append(value)
+    return {name: fmean(each) for name, each in values.items()}
 
 
-def _by_name_and_key(found: Iterable[Example], part: str) -> _Values:
-    values: _Values = defaultdict(lambda: defaultdict(list))
-    for example in found:
-        for name, value in getattr(example, part).items():
-            values[name][example.key].append(value)
-    return values
-
-
-def _entries(current: _Values, baseline: _Values, label: str, better: int) -> Json:
-    entries = {}
-    for name, by_key in current.items():
-        before = baseline.get(name, {})
-        paired = [key for key in by_key if key is not None and key in before]
-        changes = [better * (fmean(by_key[key]) - fmean(before[key])) for key in paired]
-        mean = fmean(value for values in by_key.values() for value in values)
-        entry = {"name": name, label: mean}
-        if before:
-            entry["diff"] = _denoised(mean - fmean(value for values in before.values() for value in values))
-        entry["improvements"] = sum(_denoised(change) > 0 for change in changes)
-        entry["regressions"] = sum(_denoised(change) < 0 for change in changes)
-        # The service is JavaScript, which writes a whole number without a fraction.
-        entries[name] = {key: int(v) if type(v) is float and v.is_integer() else v for key, v in entry.items()}
-    return entries
-
-
-def _denoised(difference: float) -> float:
+def difference(value: float, before: float) -> float:
     """The mean of three trials of 0.1 is not quite 0.1, and must not count as a change."""
-    return difference if abs(difference) > 1e-12 else 0
+    return value - before if abs(value - before) > 1e-12 else 0
 
 
-def compare(current: Iterable[Example], baseline: Iterable[Example]) -> Json:
-    both = list(current), list(baseline)
-    scores = _entries(_by_name_and_key(both[0], "scores"), _by_name_and_key(both[1], "scores"), "score", better=1)
-    metrics = _entries(_by_name_and_key(both[0], "metrics"), _by_name_and_key(both[1], "metrics"), "metric", better=-1)
-    return {"scores": scores, "metrics": {name: {**entry, "unit": _UNITS[name]} for name, entry in metrics.items()}}
+def _means_by_key(examples: Iterable[Example], part: str) -> dict[Hashable, dict[str, float]]:
+    trials = defaultdict(list)
+    for example in examples:
+        if example.key is not None:
+            trials[example.key].append(getattr(example, part))
+    return {key: means(each) if len(each) > 1 else each[0] for key, each in trials.items()}
+
+
+def _entries(current: Collection[Example], baseline: Collection[Example], label: str, better: int) -> Json:
+    part = f"{label}s"
+    now, before = (means(getattr(example, part) for example in side) for side in (current, baseline))
+    entries: dict[str, Json] = {name: {"name": name, label: mean} for name, mean in now.items()}
+    for name, entry in entries.items():
+        if name in before:
+            entry["diff"] = difference(now[name], before[name])
+        entry.update(improvements=0, regressions=0)
+    if earlier := _means_by_key(baseline, part):
+        for key, values in _means_by_key(current, part).items():
+            for name, old in earlier.get(key, {}).items():
+                if name in values and (change := better * difference(values[name], old)):
+                    entries[name]["improvements" if change > 0 else "regressions"] += 1
+    # The service is JavaScript, which writes a whole number without a fraction.
+    return {
+        name: {key: int(v) if type(v) is float and v.is_integer() else v for key, v in entry.items()}
+        for name, entry in entries.items()
+    }
+
+
+def compare(current: Collection[Example], baseline: Collection[Example]) -> Json:
+    metrics = _entries(current, baseline, "metric", better=-1)
+    return {
+        "scores": _entries(current, baseline, "score", better=1),
+        "metrics": {name: {**entry, "unit": UNITS[name]} for name, entry in metrics.items()},
+    }

@@ -1,16 +1,16 @@
 """Baselines, and the summaries of experiments and datasets."""
 
+from collections.abc import Collection
 from urllib.parse import quote
 
 from braintrust._local.http_types import Json
 
 from . import scoring
-from .btql_expressions import compile_expression
-from .btql_parser import parse_expression
 from .call import Call, missing
 from .routing import route
-from .rows import count_rows, current_rows, open_container
-from .validation import optional, required
+from .rows import count_rows, open_container
+from .trace_index import index_of
+from .validation import required
 
 
 def link(*segments: str) -> str:
@@ -38,13 +38,8 @@ def _get_baseline(call: Call) -> Json:
 
 
 def _compare(call: Call, experiment: Json, baseline: Json | None) -> Json:
-    settings = call.find("project", experiment["project_id"])["settings"] or {}
-    columns = open_container(call, "experiment", experiment["id"]).all_columns
-    key = compile_expression(parse_expression(optional(settings, "comparison_key") or "input"), columns)
-
-    def examples(of: Json) -> list[scoring.Example]:
-        spans = current_rows(call.store, open_container(call, "experiment", of["id"]).id)
-        return list(scoring.examples(spans, key).values())
+    def examples(of: Json) -> Collection[scoring.Example]:
+        return index_of(call, open_container(call, "experiment", of["id"]), experiment["project_id"]).traces.values()
 
     return scoring.compare(examples(experiment), examples(baseline) if baseline else [])
 

@@ -1,0 +1,152 @@
+"""A few facts about each trace of a container, kept in memory so that summaries and pages read a row only once."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+from braintrust._local.http_types import Json
+
+from .btql_expressions import compile_expression
+from .btql_parser import parse_expression
+from .call import Call
+from .database import Store
+from .rows import Container
+from .scoring import Example
+from .validation import optional
+
+T = TypeVar("T")
+
+#: About 300 MB. Past it, the indexes that were used least lately are dropped.
+_MOST_TRACES = 500_000
+
+_BODY = "(SELECT body FROM versions WHERE row = rows.seq ORDER BY seq DESC LIMIT 1)"
+_LIVE = "FROM rows INDEXED BY rows_by_trace WHERE container = ? AND ended IS NULL"
+_CHANGED = """
+SELECT trace FROM versions CROSS JOIN rows ON rows.seq = row WHERE versions.seq > :seq AND container = :container
+UNION SELECT trace FROM rows WHERE container = :container AND ended > :xact
+"""
+
+# Stored text was checked when it was written, so it needs none of `http_types.decode`'s slower checks.
+_decode = json.JSONDecoder().raw_decode
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
+@dataclass(slots=True)
+class Trace(Example):
+    #: The position of the root span's row, or of the first row while the root has not arrived.
+    root: int = 0
+    #: The position of the first row that has an error.
+    failed: int | None = None
+    case: Hashable = None
+
+
+def trace_ids(store: Store, container: str) -> list[int]:
+    """Newest first."""
+    return [trace for (trace,) in store.execute(f"SELECT DISTINCT trace {_LIVE} ORDER BY trace DESC", (container,))]
+
+
+def spans(store: Store, container: str, traces: Iterable[int] | None = None) -> Iterator[tuple[int, int, Json]]:
+    """The trace, position and latest version of each row in these traces, or in all, without its history."""
+    select = f"SELECT trace, seq, {_BODY} {_LIVE}"
+    if traces is None:
+        queries: Iterable[Any] = [store.execute(f"{select} ORDER BY trace, seq", (container,))]
+    else:
+        queries = (store.execute(f"{select} AND trace = ? ORDER BY seq", (container, trace)) for trace in traces)
+    for query in queries:
+        for trace, seq, body in query:
+            yield trace, seq, _decode(body)[0]
+
+
+def row_at(store: Store, seq: int) -> Json:
+    row: Json = _decode(store.value(f"SELECT {_BODY} FROM rows WHERE seq = ?", seq))[0]
+    return row
+
+
+def gather(found: Iterable[tuple[int, int, Json]], key: Callable[[Json], Any] | None = None) -> dict[int, Trace]:
+    traces: dict[int, Trace] = {}
+    for id, seq, span in found:
+        trace = traces.get(id)
+        if trace is None:
+            trace = traces[id] = Trace(root=seq)
+        trace.add(span)
+        if span.get("error") is not None and trace.failed is None:
+            trace.failed = seq
+        if span["is_root"]:
+            trace.root = seq
+            if key:
+                trace.case = trace.key = blake2b(_canonical(key(span)).encode(), digest_size=16).digest()
+    return traces
+
+
+class TraceIndex:
+    def __init__(self, store: Store, container: Container, key_text: str) -> None:
+        self.key_text = key_text
+        self._store = store
+        self._container = container.id
+        self._key = compile_expression(parse_expression(key_text), container.all_columns)
+        self._seen = self._position()
+        self._traces: dict[int, Trace] | None = None
+        self._results: dict[str, tuple[object, Any]] = {}
+        #: Replaced whenever a row changes.
+        self.revision = object()
+
+    def _position(self) -> dict[str, int]:
+        # Read from the database, as another process may be writing to the same file.
+        seq, xact = self._store.execute("SELECT (SELECT max(seq) FROM versions), xact FROM clock").fetchone()
+        return {"seq": seq or 0, "xact": xact}
+
+    @property
+    def traces(self) -> dict[int, Trace]:
+        if self._traces is None:
+            _make_room(self._store)
+            self._traces = gather(spans(self._store, self._container), self._key)
+        return self._traces
+
+    def catch_up(self) -> None:
+        position = self._position()
+        if position == self._seen:
+            return
+        changed = [trace for (trace,) in self._store.execute(_CHANGED, {**self._seen, "container": self._container})]
+        if changed:
+            self.revision = object()
+            self._results.clear()
+        if self._traces is not None:
+            fresh = gather(spans(self._store, self._container, changed), self._key)
+            for trace in changed:
+                self._traces.pop(trace, None)
+            self._traces.update(fresh)
+        self._seen = position
+
+    def cached(self, name: str, compute: Callable[[], T], depends_on: object = None) -> T:
+        """The result of `compute`, kept until a row or `depends_on` changes."""
+        if name not in self._results or self._results[name][0] is not depends_on:
+            self._results[name] = depends_on, compute()
+        result: T = self._results[name][1]
+        return result
+
+    def shrink(self) -> None:
+        """Keep only the results that rest on this index alone, which are small."""
+        self._traces = None
+        self._results = {name: entry for name, entry in self._results.items() if entry[0] is None}
+
+
+def _make_room(store: Store) -> None:
+    held = 0
+    for index in reversed(store.derived.values()):
+        if held > _MOST_TRACES:
+            index.shrink()
+        held += len(index._traces or ())
+
+
+def index_of(call: Call, container: Container, project_id: str | None = None) -> TraceIndex:
+    """The up-to-date index, keyed by the comparison key of this project, or else of the container's own."""
+    settings = call.find("project", project_id or container.routing["project_id"])["settings"] or {}
+    key_text = optional(settings, "comparison_key") or "input"
+    index: TraceIndex | None = call.store.derived.pop(container.id, None)
+    if index is None or index.key_text != key_text:
+        index = TraceIndex(call.store, container, key_text)
+    index.catch_up()
+    call.store.derived[container.id] = index
+    return index
