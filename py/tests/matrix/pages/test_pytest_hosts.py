@@ -1,6 +1,5 @@
 """`pytest --braintrust` beside pytest-xdist and the plugins for async tests."""
 
-
 import pytest
 
 import braintrust
