@@ -91,6 +91,7 @@ _LOCAL_PAGES = [
     Figure("The same: a log of 100,000 rows", name="logs"),
     Figure("The same: one trace", name="trace"),
 ]
+_REDACTED = [Figure("`@traced` with 1 KB arguments that hold a credential", per="span", times=3)]
 _LOCAL = [
     Figure("Local backend: logging 5,000 rows of 1 KB", per="row"),
     Figure("The same: summarizing them", name="summary", per="row"),
@@ -120,6 +121,7 @@ CASES = [
     Case("attach", "attach", 200, _attached, [Figure("Rows with a 100 KB attachment", per="row")]),
     _trace("trace-async", 1000, "`@traced` in 1,000 async tasks"),
     _trace("trace-threads", 1000, "`@traced` in 32 threads"),
+    Case("trace-redacted", "trace", 1000, _each("rows", 3), _REDACTED, "with a key"),
     _eval("eval-async", "evaluate_async", 500, "`Eval` with an async task, 500 cases"),
     _log("log-100b", 3000, "100 B", "100 B rows"),
     _log("log-1mb-text", 100, "1 MB of text", "1 MB rows of text"),

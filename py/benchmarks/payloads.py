@@ -39,6 +39,7 @@ SHAPES = {
     "100 B": lambda: (_text(40), _text(20)),
     "1 KB": lambda: ({"messages": _messages(3, _text(180)), "temperature": 0.2}, _text(280)),
     "chat": lambda: ({"messages": [_chat_turn(index) for index in range(6)]}, _chat_turn(6)),
+    "with a key": lambda: ({"messages": _messages(3, _text(180)), "api_key": "sk-0123456789"}, _text(280)),
     "1 MB of text": lambda: (_text(500_000), _text(500_000)),
     "1 MB of objects": lambda: ({"messages": _messages(10_000, _text(70))}, _text(280)),
     "embedding": lambda: (_text(200), [index / 1537 for index in range(1536)]),

@@ -32,7 +32,7 @@ class Catalog:
             labels = _labels(options)
             return union([self.add(one, name + label, source) for one, label in zip(options, labels, strict=True)])
         if "items" in shape:
-            return {**shape, "items": self.add(shape["items"], f"{name}Item", source)}
+            return {**shape, "items": self.add(self._or_as_fetched(shape["items"]), f"{name}Item", source)}
         if "additionalProperties" in shape:
             return {**shape, "additionalProperties": self.add(shape["additionalProperties"], f"{name}Value", source)}
         if "properties" not in shape:
@@ -56,6 +56,12 @@ class Catalog:
                 shape, name if "anyOf" not in shape or _tagged(shape) else f"{name}Object", source
             )
         return _use(name, shape)
+
+    def _or_as_fetched(self, item: Json) -> Json:
+        """Where a list of `InsertX` is taken, so is the `X` that a read gave. TypedDicts do not convert unless told."""
+        name = referenced_name(item) if "$ref" in item else ""
+        fetched = name.removeprefix("Insert")
+        return union([item, reference(fetched)]) if fetched != name and self._shapes.has(fetched) else item
 
     def _use_component(self, name: str) -> Json:
         shape = self._shapes.named(name)

@@ -39,6 +39,9 @@ class Shapes:
         self._spec = spec
         self._reducing: list[str] = []
 
+    def has(self, name: str) -> bool:
+        return name in self._spec["components"]["schemas"]
+
     def named(self, name: str) -> Json:
         if name in self._reducing:
             raise CodegenError(f"schema {name} is composed of itself; break the cycle")

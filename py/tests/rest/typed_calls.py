@@ -45,6 +45,7 @@ def pages(client: BraintrustOpenApiClient) -> None:
     assert_type(next(events.pages()), list[DatasetEvent])
     for event in events:
         assert_type(event["_xact_id"], str)
+        client.datasets.post_dataset_id_insert("other", body={"events": [event, {"id": "new", "input": 1}]})
     assert_type(next(client.queries.iterate("select: *", fmt="jsonl")), dict[str, Any])
 
 
@@ -53,6 +54,7 @@ def wrong(client: BraintrustOpenApiClient) -> None:
     client.projects.post_project(body={"description": "no name"})  # rejected
     client.projects.post_project(body={"name": None})  # rejected
     client.projects.post_project()  # rejected
+    client.datasets.post_dataset_id_insert("id", body={"events": [{"inptu": 1}]})  # rejected
     client.acls.get_acl(object_type="porject", object_id="id")  # rejected
     client.acls.post_acl(body={"object_type": "project", "object_id": "id", "permission": "fly"})  # rejected
     client.acls.get_acl(object_type="project")  # rejected

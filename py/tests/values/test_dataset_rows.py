@@ -10,6 +10,7 @@ import pydantic
 import pytest
 
 import braintrust
+from braintrust.api import BraintrustOpenApiClient
 from braintrust.testing import LocalBraintrust
 from value_paths import inserted, logged
 
@@ -71,6 +72,18 @@ def test_a_row_that_was_read_can_be_inserted_as_it_is(braintrust_local, copy):
             assert (got["expected"], got["tags"], got["metadata"]) == (2, ["t"], {"m": 1})
             assert (got["dataset_id"], got["input"]["file"].data) == (target.id, b"\xff\0")
     assert len(list(source)) == 1
+
+
+def test_the_rest_client_inserts_a_row_that_was_read(braintrust_local):
+    source, target = (braintrust.init_dataset("p", name) for name in ("source", "target"))
+    source.insert(id="a", input=b"\xff", tags=["t"])
+    (row,) = source
+    with BraintrustOpenApiClient(api_url=braintrust_local.url) as api:
+        (event,) = api.datasets.post_dataset_id_fetch(source.id, body={})["events"]
+        api.datasets.post_dataset_id_insert(target.id, body={"events": [event, {**row, "id": "b"}]})
+    assert sorted((got["id"], got["input"].data, got["tags"]) for got in target) == [
+        (id, b"\xff", ["t"]) for id in "ab"
+    ]
 
 
 def test_a_misspelt_argument_is_still_an_error(braintrust_local):

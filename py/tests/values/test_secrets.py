@@ -147,6 +147,16 @@ class Starred:
         return f"Starred({self.name}, ***)"
 
 
+@dataclasses.dataclass
+class Named:
+    name: str
+
+
+@dataclasses.dataclass(repr=False)
+class Unshown(Named):
+    code: str
+
+
 class Model(pydantic.BaseModel):
     name: str
     code: str = pydantic.Field(repr=False)
@@ -156,7 +166,7 @@ class Outer(pydantic.BaseModel):
     inner: dict[str, list[object]]
 
 
-@pytest.mark.parametrize("kind", [Hidden, Private, Starred, lambda name, code: Model(name=name, code=code)])
+@pytest.mark.parametrize("kind", [Hidden, Private, Starred, Unshown, lambda name, code: Model(name=name, code=code)])
 def test_what_a_class_hides_is_left_out_of_logs_but_not_of_datasets(braintrust_local, kind):
     value = kind("n", SECRET)
     for store in (logged, captured):

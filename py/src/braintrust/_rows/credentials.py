@@ -30,7 +30,7 @@ _VALUE_IN_TEXT = re.compile(
     r"""b?'(?:[^'\\]|\\.)*'?|b?"(?:[^"\\]|\\.)*"?|\([^)]*\)?|\{[^}]*\}?|\[[^\]]*\]?|(?:(?:Bearer|Basic) )?[^\s,)>}]+"""
 )
 _TOKEN_IN_TEXT = re.compile(rf"""['"]?{_TOKEN_TEXT}['"]?""", re.ASCII)
-_SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array")
+_SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 #: Names that were found to have no rule. Most programs use few, so most values are cleared by one set operation.
 _harmless: set[str] = set()
 
@@ -85,8 +85,13 @@ def redact_text(text: str) -> str:
 def _secret(value: Any) -> Any:
     kind = type(value)
     # A tool's schema may describe a parameter of such a name.
-    is_schema = kind is dict and (value.get("type") in _SCHEMA_TYPES or "anyOf" in value or "$ref" in value)
-    return value if value is None or kind is bool or is_schema else REDACTED
+    return value if value is None or kind is bool or (kind is dict and _is_schema(value)) else REDACTED
+
+
+def _is_schema(value: dict[str, Any]) -> bool:
+    kind = value.get("type")
+    is_typed = (kind[0] if type(kind) is list and kind else kind) in _SCHEMA_TYPES
+    return "value" not in value and (is_typed or "anyOf" in value or "$ref" in value)
 
 
 def _token(value: Any) -> Any:

@@ -31,7 +31,7 @@ def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
         snapshot = Snapshot(uploads=uploads)
         for name, value in fields.items():
             # Only the user's own values can be large enough to be worth a second check.
-            if name not in _LARGE_FIELDS or not is_plain(value):
+            if type(value) is not str and (name not in _LARGE_FIELDS or not is_plain(value)):
                 fields[name] = snapshot.copy(value)
     fields.update(cleared)
     try:

@@ -153,6 +153,8 @@ class ReadonlyAttachment:
     def _logged_value(self) -> dict[str, Any]:
         return self.reference
 
+    _as_fetched = _logged_value
+
 
 def open_references(value: Any, account: Account, at_hand: Mapping[str, Upload] | None = None) -> Any:
     """Replace, in place, the attachment references in a fetched dict or list. `at_hand` has attachments by key."""

@@ -8,6 +8,7 @@ import django
 import fastapi
 import flask
 import httpx
+import pydantic
 import pytest
 import requests
 import sqlalchemy as sa
@@ -125,6 +126,7 @@ def test_sqlalchemy_rows(braintrust_local, mixins):
         session.commit()
         sa.event.listen(engine, "before_cursor_execute", lambda *arguments: queries.append(arguments[2]))
         assert captured(braintrust_local, user) == {"id": 1}
+        assert "Ada" not in str(captured(braintrust_local, pydantic.create_model("M", row=(object, ...))(row=user)))
         with pytest.raises(ValueError, match=r"input is a User row with columns that are not loaded \(name\)"):
             inserted(user)
         assert queries == []

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from .base import Reader, display_text, exact_text, per_class
+from .orm import column_names, is_mapped
 from .records import declared_fields, has_own_repr, masked_by_repr, reader_of_fields
 
 _SCALARS = frozenset((str, int, float, bool, type(None)))
@@ -73,7 +74,12 @@ def _stored(value: Any) -> dict[str, Any]:
 def _rules(kind: Any) -> tuple[list[str], list[str]] | None:
     """The hidden and the lazy fields of a class that pydantic dumps field by field."""
     if dataclasses.is_dataclass(kind):
-        return [name for name, is_shown in declared_fields(kind).items() if not is_shown], []
+        fields = declared_fields(kind)
+        hidden = [name for name, is_shown in fields.items() if not is_shown]
+        if not is_mapped(kind):
+            return hidden, []
+        columns = column_names(kind)
+        return hidden + [name for name in fields if name not in columns], columns
     if hasattr(kind, "model_computed_fields"):
         computed = kind.model_computed_fields
         hidden = [name for name, field in {**kind.model_fields, **computed}.items() if not field.repr]

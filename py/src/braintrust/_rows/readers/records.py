@@ -24,10 +24,12 @@ def declared_fields(kind: Any) -> dict[str, bool]:
         fields = {field.name: field.repr is True for field in kind.__attrs_attrs__}
     else:
         fields = dict.fromkeys(getattr(kind, "__struct_fields__", None) or getattr(kind, "_fields", ()), True)
-    if kind.__repr__ is object.__repr__:
-        return dict.fromkeys(fields, False)
     if has_own_repr(kind):
         return {name: is_shown and not name.startswith("_") for name, is_shown in fields.items()}
+    owner = next(base for base in kind.__mro__ if "__repr__" in vars(base))
+    if owner is not kind and (owner is object or dataclasses.is_dataclass(owner)):
+        # The class was made with `repr=False`, so only the fields of a base are ever shown.
+        return {name: is_shown and name in declared_fields(owner) for name, is_shown in fields.items()}
     return fields
 
 

@@ -18,6 +18,8 @@ def _plain(value: object) -> object:
         return dict(value)
     if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
         return list(value)
+    if hasattr(value, "_as_fetched"):
+        return value._as_fetched()  # An attachment in a row that was read from a dataset.
     raise TypeError(f"A request body cannot hold a {type(value).__name__}: convert it to JSON values first")
 
 
