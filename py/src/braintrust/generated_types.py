@@ -2,7 +2,7 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: f08bc76b9e352f0ae788cea6310eb06ddd8e584afeb05cdf19d57d13adaa4172
+# Content SHA-256: 88b2bec5b55415cf68a75e036e6cf63a177827cd37b2da30ff0eea7e5cc94c0f
 
 """The payload types that the high-level API takes."""
 
@@ -117,6 +117,8 @@ if TYPE_CHECKING:
         ChatCompletionMessageParam,
         ChatCompletionMessageReasoning,
         ChatCompletionMessageToolCall,
+        DatasetEvent,
+        ExperimentEvent,
         FunctionTypeEnum,
         FunctionTypeEnumNullish,
         GroupScope,
@@ -124,6 +126,7 @@ if TYPE_CHECKING:
         NullableSavedFunctionId,
         ObjectReferenceNullish,
         Permission,
+        ProjectLogsEvent,
         PromptBlockDataNullish,
         PromptDataNullish,
         PromptOptionsNullish,
@@ -135,9 +138,9 @@ if TYPE_CHECKING:
         TraceScope,
     )
     from braintrust.api._generated.models.dataset_snapshots import DatasetSnapshot
-    from braintrust.api._generated.models.datasets import Dataset, DatasetEvent
+    from braintrust.api._generated.models.datasets import Dataset
     from braintrust.api._generated.models.env_vars import EnvVar
-    from braintrust.api._generated.models.experiments import Experiment, ExperimentEvent, RepoInfo
+    from braintrust.api._generated.models.experiments import Experiment, RepoInfo
     from braintrust.api._generated.models.functions import (
         BatchedFacetData,
         FacetData,
@@ -152,7 +155,6 @@ if TYPE_CHECKING:
         TopicMapGenerationSettings,
     )
     from braintrust.api._generated.models.groups import Group
-    from braintrust.api._generated.models.logs import ProjectLogsEvent
     from braintrust.api._generated.models.mcp_servers import MCPServer
     from braintrust.api._generated.models.organizations import ImageRenderingMode, Organization
     from braintrust.api._generated.models.payloads import (
@@ -213,11 +215,11 @@ else:
         "ChatCompletionMessageToolCall": "common",
         "CodeBundle": "payloads",
         "Dataset": "datasets",
-        "DatasetEvent": "datasets",
+        "DatasetEvent": "common",
         "DatasetSnapshot": "dataset_snapshots",
         "EnvVar": "env_vars",
         "Experiment": "experiments",
-        "ExperimentEvent": "experiments",
+        "ExperimentEvent": "common",
         "FacetData": "functions",
         "Function": "functions",
         "FunctionData": "functions",
@@ -242,7 +244,7 @@ else:
         "Permission": "common",
         "Project": "projects",
         "ProjectAutomation": "project_automations",
-        "ProjectLogsEvent": "logs",
+        "ProjectLogsEvent": "common",
         "ProjectScore": "project_scores",
         "ProjectScoreCategories": "project_scores",
         "ProjectScoreCategory": "project_scores",

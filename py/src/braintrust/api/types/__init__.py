@@ -2,7 +2,7 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: bd7217a849a55ea2af8d7d3865e34b06b3c506c065ed14cc73122484cc429b33
+# Content SHA-256: 03d54a50b1d5068fb735d506a3bbe2c9b242f819c8bbcfe65e8a53ff6c3ce49f
 
 """The types that the REST client's methods take and return."""
 
@@ -414,6 +414,10 @@ if TYPE_CHECKING:
         ChatCompletionMessageReasoning,
         ChatCompletionMessageToolCall,
         ChatCompletionMessageToolCallFunction,
+        DatasetEvent,
+        DatasetEventClassificationsValueItem,
+        ExperimentEvent,
+        ExperimentEventClassificationsValueItem,
         FeedbackDatasetItem,
         FeedbackExperimentItem,
         FeedbackProjectLogsItem,
@@ -439,6 +443,8 @@ if TYPE_CHECKING:
         NullableSavedFunctionIdGlobal,
         ObjectReferenceNullish,
         Permission,
+        ProjectLogsEvent,
+        ProjectLogsEventClassificationsValueItem,
         PromptBlockDataNullish,
         PromptBlockDataNullishChat,
         PromptBlockDataNullishCompletion,
@@ -475,8 +481,6 @@ if TYPE_CHECKING:
     from braintrust.api._generated.models.datasets import (
         CreateDataset,
         Dataset,
-        DatasetEvent,
-        DatasetEventClassificationsValueItem,
         DataSummary,
         FeedbackDatasetEventRequest,
         FetchDatasetEventsResponse,
@@ -502,8 +506,6 @@ if TYPE_CHECKING:
     from braintrust.api._generated.models.experiments import (
         CreateExperiment,
         Experiment,
-        ExperimentEvent,
-        ExperimentEventClassificationsValueItem,
         FeedbackExperimentEventRequest,
         FetchExperimentEventsResponse,
         GetExperimentResponse,
@@ -598,8 +600,6 @@ if TYPE_CHECKING:
         FeedbackProjectLogsEventRequest,
         FetchProjectLogsEventsResponse,
         InsertProjectLogsEventRequest,
-        ProjectLogsEvent,
-        ProjectLogsEventClassificationsValueItem,
     )
     from braintrust.api._generated.models.mcp_servers import (
         CreateMCPServer,
@@ -841,8 +841,8 @@ else:
         "CrossObjectInsertResponse": "cross_object",
         "DataSummary": "datasets",
         "Dataset": "datasets",
-        "DatasetEvent": "datasets",
-        "DatasetEventClassificationsValueItem": "datasets",
+        "DatasetEvent": "common",
+        "DatasetEventClassificationsValueItem": "common",
         "DatasetSnapshot": "dataset_snapshots",
         "DeleteAISecret": "ai_secrets",
         "DeleteServiceToken": "service_tokens",
@@ -851,8 +851,8 @@ else:
         "EnvVarObjectType": "env_vars",
         "Environment": "environments",
         "Experiment": "experiments",
-        "ExperimentEvent": "experiments",
-        "ExperimentEventClassificationsValueItem": "experiments",
+        "ExperimentEvent": "common",
+        "ExperimentEventClassificationsValueItem": "common",
         "FacetData": "functions",
         "FeedbackDatasetEventRequest": "datasets",
         "FeedbackDatasetItem": "common",
@@ -1041,8 +1041,8 @@ else:
         "ProjectAutomationConfigLogsActionSlack": "project_automations",
         "ProjectAutomationConfigLogsActionWebhook": "project_automations",
         "ProjectAutomationConfigRetention": "project_automations",
-        "ProjectLogsEvent": "logs",
-        "ProjectLogsEventClassificationsValueItem": "logs",
+        "ProjectLogsEvent": "common",
+        "ProjectLogsEventClassificationsValueItem": "common",
         "ProjectScore": "project_scores",
         "ProjectScoreCategories": "project_scores",
         "ProjectScoreCategory": "project_scores",

@@ -2,7 +2,7 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 7a30093a9ec345a99724012a48fd39cc3c072bd226e16edb5a34fdf17ad408a5
+# Content SHA-256: 362a5173a9c3fb18b3cd707c5cd4c3a86f592ef2effa7c489436c817568fbb8f
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
@@ -395,6 +395,22 @@ class ChatCompletionMessageParamUser(TypedDict):
     name: NotRequired[str]
 
 
+class DatasetEventClassificationsValueItem(TypedDict):
+    id: str
+    label: NotRequired[str]
+    confidence: NotRequired[float | None]
+    metadata: NotRequired[Mapping[str, Any] | None]
+    source: NotRequired[SavedFunctionId]
+
+
+class ExperimentEventClassificationsValueItem(TypedDict):
+    id: str
+    label: NotRequired[str]
+    confidence: NotRequired[float | None]
+    metadata: NotRequired[Mapping[str, Any] | None]
+    source: NotRequired[SavedFunctionId]
+
+
 class InsertExperimentEvent(TypedDict):
     input: NotRequired[Any]
     output: NotRequired[Any]
@@ -445,6 +461,14 @@ class InsertProjectLogsEvent(TypedDict):
     span_parents: NotRequired[Sequence[str] | None]
 
 
+class ProjectLogsEventClassificationsValueItem(TypedDict):
+    id: str
+    label: NotRequired[str]
+    confidence: NotRequired[float | None]
+    metadata: NotRequired[Mapping[str, Any] | None]
+    source: NotRequired[SavedFunctionId]
+
+
 ChatCompletionMessageParam: TypeAlias = (
     ChatCompletionMessageParamSystem
     | ChatCompletionMessageParamUser
@@ -454,6 +478,85 @@ ChatCompletionMessageParam: TypeAlias = (
     | ChatCompletionMessageParamDeveloper
     | ChatCompletionMessageParamModel
 )
+
+
+class DatasetEvent(TypedDict):
+    id: str
+    _xact_id: str
+    created: str
+    _pagination_key: NotRequired[str | None]
+    project_id: str
+    dataset_id: str
+    input: NotRequired[Any]
+    expected: NotRequired[Any]
+    metadata: NotRequired[Mapping[str, Any] | None]
+    tags: NotRequired[Sequence[str] | None]
+    span_id: str
+    root_span_id: str
+    is_root: NotRequired[bool | None]
+    origin: NotRequired[ObjectReferenceNullish | None]
+    comments: NotRequired[Sequence[Any] | None]
+    audit_data: NotRequired[Sequence[Any] | None]
+    facets: NotRequired[Mapping[str, str | None] | None]
+    classifications: NotRequired[Mapping[str, Sequence[DatasetEventClassificationsValueItem]] | None]
+
+
+class ExperimentEvent(TypedDict):
+    id: str
+    _xact_id: str
+    created: str
+    _pagination_key: NotRequired[str | None]
+    project_id: str
+    experiment_id: str
+    input: NotRequired[Any]
+    output: NotRequired[Any]
+    expected: NotRequired[Any]
+    error: NotRequired[Any]
+    scores: NotRequired[Mapping[str, float | None] | None]
+    metadata: NotRequired[Mapping[str, Any] | None]
+    tags: NotRequired[Sequence[str] | None]
+    metrics: NotRequired[Mapping[str, Any] | None]
+    context: NotRequired[Mapping[str, Any] | None]
+    span_id: str
+    span_parents: NotRequired[Sequence[str] | None]
+    root_span_id: str
+    span_attributes: NotRequired[SpanAttributes | Mapping[str, Any] | None]
+    is_root: NotRequired[bool | None]
+    origin: NotRequired[ObjectReferenceNullish | None]
+    comments: NotRequired[Sequence[Any] | None]
+    audit_data: NotRequired[Sequence[Any] | None]
+    facets: NotRequired[Mapping[str, str | None] | None]
+    classifications: NotRequired[Mapping[str, Sequence[ExperimentEventClassificationsValueItem]] | None]
+
+
+class ProjectLogsEvent(TypedDict):
+    id: str
+    _xact_id: str
+    _pagination_key: NotRequired[str | None]
+    created: str
+    org_id: str
+    project_id: str
+    log_id: Literal["g"]
+    input: NotRequired[Any]
+    output: NotRequired[Any]
+    expected: NotRequired[Any]
+    error: NotRequired[Any]
+    scores: NotRequired[Mapping[str, float | None] | None]
+    metadata: NotRequired[Mapping[str, Any] | None]
+    tags: NotRequired[Sequence[str] | None]
+    metrics: NotRequired[Mapping[str, Any] | None]
+    context: NotRequired[Mapping[str, Any] | None]
+    span_id: str
+    span_parents: NotRequired[Sequence[str] | None]
+    root_span_id: str
+    is_root: NotRequired[bool | None]
+    span_attributes: NotRequired[SpanAttributes | Mapping[str, Any] | None]
+    origin: NotRequired[ObjectReferenceNullish | None]
+    comments: NotRequired[Sequence[Any] | None]
+    audit_data: NotRequired[Sequence[Any] | None]
+    _async_scoring_state: NotRequired[Any]
+    facets: NotRequired[Mapping[str, str | None] | None]
+    classifications: NotRequired[Mapping[str, Sequence[ProjectLogsEventClassificationsValueItem]] | None]
 
 
 class PromptBlockDataNullishChat(TypedDict):

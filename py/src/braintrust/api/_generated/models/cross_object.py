@@ -2,13 +2,15 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 5ff3300eb0c9ea98a887fa0c184fe817cb0d0819285e31c90644163108d25dd3
+# Content SHA-256: 5a7625daf22434bde1aef6281a133483a1873b68f4fdbd7d9915951a5bb2d028
 
 from collections.abc import Mapping, Sequence
 
 from typing_extensions import NotRequired, TypedDict
 
 from braintrust.api._generated.models.common import (
+    DatasetEvent,
+    ExperimentEvent,
     FeedbackDatasetItem,
     FeedbackExperimentItem,
     FeedbackProjectLogsItem,
@@ -16,6 +18,7 @@ from braintrust.api._generated.models.common import (
     InsertEventsResponse,
     InsertExperimentEvent,
     InsertProjectLogsEvent,
+    ProjectLogsEvent,
 )
 
 
@@ -26,17 +29,17 @@ class CrossObjectInsertResponse(TypedDict):
 
 
 class CrossObjectInsertRequestDatasetValue(TypedDict):
-    events: NotRequired[Sequence[InsertDatasetEvent] | None]
+    events: NotRequired[Sequence[InsertDatasetEvent | DatasetEvent] | None]
     feedback: NotRequired[Sequence[FeedbackDatasetItem] | None]
 
 
 class CrossObjectInsertRequestExperimentValue(TypedDict):
-    events: NotRequired[Sequence[InsertExperimentEvent] | None]
+    events: NotRequired[Sequence[InsertExperimentEvent | ExperimentEvent] | None]
     feedback: NotRequired[Sequence[FeedbackExperimentItem] | None]
 
 
 class CrossObjectInsertRequestProjectLogsValue(TypedDict):
-    events: NotRequired[Sequence[InsertProjectLogsEvent] | None]
+    events: NotRequired[Sequence[InsertProjectLogsEvent | ProjectLogsEvent] | None]
     feedback: NotRequired[Sequence[FeedbackProjectLogsItem] | None]
 
 

@@ -2,19 +2,14 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 3456740830316f1ad3233f6fc53c52c772bb05c0285774174ddd45b224b2492a
+# Content SHA-256: 2975ddaba2d9262ce79e4393f3af1d5d5ec4fc5bcd4263cf213c02eb203b453f
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from typing_extensions import NotRequired, TypedDict
 
-from braintrust.api._generated.models.common import (
-    FeedbackDatasetItem,
-    InsertDatasetEvent,
-    ObjectReferenceNullish,
-    SavedFunctionId,
-)
+from braintrust.api._generated.models.common import DatasetEvent, FeedbackDatasetItem, InsertDatasetEvent
 
 
 class CreateDataset(TypedDict):
@@ -65,39 +60,10 @@ class FeedbackDatasetEventRequest(TypedDict):
     feedback: Sequence[FeedbackDatasetItem]
 
 
-class InsertDatasetEventRequest(TypedDict):
-    events: Sequence[InsertDatasetEvent]
-
-
-class DatasetEventClassificationsValueItem(TypedDict):
-    id: str
-    label: NotRequired[str]
-    confidence: NotRequired[float | None]
-    metadata: NotRequired[Mapping[str, Any] | None]
-    source: NotRequired[SavedFunctionId]
-
-
-class DatasetEvent(TypedDict):
-    id: str
-    _xact_id: str
-    created: str
-    _pagination_key: NotRequired[str | None]
-    project_id: str
-    dataset_id: str
-    input: NotRequired[Any]
-    expected: NotRequired[Any]
-    metadata: NotRequired[Mapping[str, Any] | None]
-    tags: NotRequired[Sequence[str] | None]
-    span_id: str
-    root_span_id: str
-    is_root: NotRequired[bool | None]
-    origin: NotRequired[ObjectReferenceNullish | None]
-    comments: NotRequired[Sequence[Any] | None]
-    audit_data: NotRequired[Sequence[Any] | None]
-    facets: NotRequired[Mapping[str, str | None] | None]
-    classifications: NotRequired[Mapping[str, Sequence[DatasetEventClassificationsValueItem]] | None]
-
-
 class FetchDatasetEventsResponse(TypedDict):
     events: Sequence[DatasetEvent]
     cursor: NotRequired[str | None]
+
+
+class InsertDatasetEventRequest(TypedDict):
+    events: Sequence[InsertDatasetEvent | DatasetEvent]

@@ -2,20 +2,14 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: ce6d3a1baedddfd1bf696eaee6841597374b4e16cdde921526b2a70f7f673062
+# Content SHA-256: b93402932f8a5ade8a8589b99dce899f90c3fb0bfb7a0e5a92434ae94c04cb18
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from typing_extensions import NotRequired, TypedDict
 
-from braintrust.api._generated.models.common import (
-    FeedbackExperimentItem,
-    InsertExperimentEvent,
-    ObjectReferenceNullish,
-    SavedFunctionId,
-    SpanAttributes,
-)
+from braintrust.api._generated.models.common import ExperimentEvent, FeedbackExperimentItem, InsertExperimentEvent
 
 
 class MetricSummary(TypedDict):
@@ -118,46 +112,10 @@ class PatchExperiment(TypedDict):
     tags: NotRequired[Sequence[str] | None]
 
 
-class ExperimentEventClassificationsValueItem(TypedDict):
-    id: str
-    label: NotRequired[str]
-    confidence: NotRequired[float | None]
-    metadata: NotRequired[Mapping[str, Any] | None]
-    source: NotRequired[SavedFunctionId]
-
-
-class InsertExperimentEventRequest(TypedDict):
-    events: Sequence[InsertExperimentEvent]
-
-
-class ExperimentEvent(TypedDict):
-    id: str
-    _xact_id: str
-    created: str
-    _pagination_key: NotRequired[str | None]
-    project_id: str
-    experiment_id: str
-    input: NotRequired[Any]
-    output: NotRequired[Any]
-    expected: NotRequired[Any]
-    error: NotRequired[Any]
-    scores: NotRequired[Mapping[str, float | None] | None]
-    metadata: NotRequired[Mapping[str, Any] | None]
-    tags: NotRequired[Sequence[str] | None]
-    metrics: NotRequired[Mapping[str, Any] | None]
-    context: NotRequired[Mapping[str, Any] | None]
-    span_id: str
-    span_parents: NotRequired[Sequence[str] | None]
-    root_span_id: str
-    span_attributes: NotRequired[SpanAttributes | Mapping[str, Any] | None]
-    is_root: NotRequired[bool | None]
-    origin: NotRequired[ObjectReferenceNullish | None]
-    comments: NotRequired[Sequence[Any] | None]
-    audit_data: NotRequired[Sequence[Any] | None]
-    facets: NotRequired[Mapping[str, str | None] | None]
-    classifications: NotRequired[Mapping[str, Sequence[ExperimentEventClassificationsValueItem]] | None]
-
-
 class FetchExperimentEventsResponse(TypedDict):
     events: Sequence[ExperimentEvent]
     cursor: NotRequired[str | None]
+
+
+class InsertExperimentEventRequest(TypedDict):
+    events: Sequence[InsertExperimentEvent | ExperimentEvent]

@@ -2,68 +2,23 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: ac5fc0c9b62df882b68ef618226669f41600e5395f9eb2120c439461bef6f9b7
+# Content SHA-256: 8e9d462df206cb26e8894367b9daa85149448befcf19eecb6f9ae0884219c259
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
 
 from typing_extensions import NotRequired, TypedDict
 
-from braintrust.api._generated.models.common import (
-    FeedbackProjectLogsItem,
-    InsertProjectLogsEvent,
-    ObjectReferenceNullish,
-    SavedFunctionId,
-    SpanAttributes,
-)
+from braintrust.api._generated.models.common import FeedbackProjectLogsItem, InsertProjectLogsEvent, ProjectLogsEvent
 
 
 class FeedbackProjectLogsEventRequest(TypedDict):
     feedback: Sequence[FeedbackProjectLogsItem]
 
 
-class InsertProjectLogsEventRequest(TypedDict):
-    events: Sequence[InsertProjectLogsEvent]
-
-
-class ProjectLogsEventClassificationsValueItem(TypedDict):
-    id: str
-    label: NotRequired[str]
-    confidence: NotRequired[float | None]
-    metadata: NotRequired[Mapping[str, Any] | None]
-    source: NotRequired[SavedFunctionId]
-
-
-class ProjectLogsEvent(TypedDict):
-    id: str
-    _xact_id: str
-    _pagination_key: NotRequired[str | None]
-    created: str
-    org_id: str
-    project_id: str
-    log_id: Literal["g"]
-    input: NotRequired[Any]
-    output: NotRequired[Any]
-    expected: NotRequired[Any]
-    error: NotRequired[Any]
-    scores: NotRequired[Mapping[str, float | None] | None]
-    metadata: NotRequired[Mapping[str, Any] | None]
-    tags: NotRequired[Sequence[str] | None]
-    metrics: NotRequired[Mapping[str, Any] | None]
-    context: NotRequired[Mapping[str, Any] | None]
-    span_id: str
-    span_parents: NotRequired[Sequence[str] | None]
-    root_span_id: str
-    is_root: NotRequired[bool | None]
-    span_attributes: NotRequired[SpanAttributes | Mapping[str, Any] | None]
-    origin: NotRequired[ObjectReferenceNullish | None]
-    comments: NotRequired[Sequence[Any] | None]
-    audit_data: NotRequired[Sequence[Any] | None]
-    _async_scoring_state: NotRequired[Any]
-    facets: NotRequired[Mapping[str, str | None] | None]
-    classifications: NotRequired[Mapping[str, Sequence[ProjectLogsEventClassificationsValueItem]] | None]
-
-
 class FetchProjectLogsEventsResponse(TypedDict):
     events: Sequence[ProjectLogsEvent]
     cursor: NotRequired[str | None]
+
+
+class InsertProjectLogsEventRequest(TypedDict):
+    events: Sequence[InsertProjectLogsEvent | ProjectLogsEvent]
