@@ -85,7 +85,7 @@ class TestAsync(unittest.IsolatedAsyncioTestCase):
 
 SCORES = {
     **dict.fromkeys(["passes", "one[1]", "xpass", "local", "async"], 1),
-    **dict.fromkeys(["one[2]", "setup", "teardown", "xfail", "strict_xpass", "subtests"], 0),
+    **dict.fromkeys(["one[2]", "setup", "teardown", "xfail", "strict_xpass", "subtests", "typo"], 0),
     **dict.fromkeys(["skip_mark", "skip_call", "not_run"]),
 }
 
@@ -108,7 +108,7 @@ def test_each_outcome_gets_its_score(run, local):
     assert fields == ["q", 42, 42, {"model": "m"}, ["all"], {"style": 0.5, "pass": 1}]
     assert (tests["one[2]"]["input"], tests["skip_call"]["metadata"]) == ({"number": 2}, {"skipped": "no GPU"})
     errors = {name: row["error"] for name, row in tests.items() if row["error"]}
-    assert errors.keys() == {"one[2]", "setup", "teardown", "strict_xpass", "subtests"}
+    assert errors.keys() == {"one[2]", "setup", "teardown", "strict_xpass", "subtests", "typo"}
     assert "assert 2 == 1" in errors["one[2]"] and "still open" in errors["teardown"]
     assert "hunter2" not in str(rows)
     parents = [row["span_parents"] for row in rows if not row["is_root"]]

@@ -27,12 +27,16 @@ def _marked_fields(item: pytest.Item) -> dict[str, Any]:
     """A function's marker adds to those of its class and module, and wins over them."""
     fields: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers("braintrust"))):
-        if wrong := [*map(repr, marker.args), *(marker.kwargs.keys() - _MARKER_ARGUMENTS)]:
-            raise TypeError(f"The braintrust marker takes the keywords {', '.join(_MARKER_ARGUMENTS)}, not {wrong[0]}")
         fields.update(marker.kwargs)
     if fields.get("input") is None and hasattr(item, "callspec"):
         fields["input"] = dict(item.callspec.params)
     return fields
+
+
+def _check_markers(item: pytest.Item) -> None:
+    for marker in item.iter_markers("braintrust"):
+        if wrong := [*map(repr, marker.args), *(marker.kwargs.keys() - _MARKER_ARGUMENTS)]:
+            raise TypeError(f"The braintrust marker takes the keywords {', '.join(_MARKER_ARGUMENTS)}, not {wrong[0]}")
 
 
 def _under(span: Span, test: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,8 +69,11 @@ class Recorder:
         marked = fields.pop("project", None)
         module = getattr(getattr(item, "module", None), "__name__", item.path.stem)
         experiment = self._experiments.of(self._config.getoption("braintrust_project") or marked or module)
-        self.span = experiment.start_span(item.name, "eval", {"test_id": item.nodeid}, **fields)
+        self.span = experiment.start_span(item.name, "eval", {"test_id": item.nodeid})
         self._exit_test.enter_context(self.span)
+        # Only now, so that a test with a faulty marker is logged as failed and not left out.
+        _check_markers(item)
+        self.span.log(**fields)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> Generator[None, None, None]:
