@@ -107,6 +107,8 @@ def _message(item: Any) -> Message | None:
     if not isinstance(item, dict):
         return None
     type, role = _type(item), item.get("role")
+    if type in ("Generation", "GenerationChunk"):
+        return Message("assistant", [Part("text", item.get("text"))])
     if not isinstance(role, str):
         if type == "reasoning" or type.endswith(_CALL_ENDINGS + _RESULT_ENDINGS):
             return Message("tool" if type.endswith(_RESULT_ENDINGS) else "assistant", [_part(item)])

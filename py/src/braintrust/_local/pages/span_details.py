@@ -74,15 +74,16 @@ class _Field:
                 break
             role = message.role if message.role in ("user", "assistant", "tool") else ""
             self._left -= _MARKUP_COST
-            parts = [self._part(part, tools) for part in message.parts if not self.is_cut]
+            parts = [self._part(part, tools, message) for part in message.parts if not self.is_cut]
             shown.append(tag(f"div.message.{role}", tag("div.role", text.label(message.role)), tag("div.parts", parts)))
         shown.reverse()
         earlier, latest = shown[:-_OPEN_MESSAGES], shown[-_OPEN_MESSAGES:]
         folded = tag("details", tag("summary", text.counted(len(earlier), "earlier message")), earlier)
         return [folded if earlier else None, latest]
 
-    def _part(self, part: Part, tools: Json) -> Content:
-        body = None if part.value is None else self.value(part.value, media_alone=part.kind == "other")
+    def _part(self, part: Part, tools: Json, message: Message) -> Content:
+        is_block = part.kind == "other" and bool(message.role)
+        body = None if part.value is None else self.value(part.value, media_alone=is_block)
         if part.kind not in _PART_TITLES:
             return body
         name = text.label(part.name or tools.get(str(part.id)))

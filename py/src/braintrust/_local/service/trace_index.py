@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, TypeVar
 
+import msgspec
+
 from braintrust._local.http_types import Json
 
 from .btql_expressions import compile_expression
@@ -21,16 +23,14 @@ T = TypeVar("T")
 #: About 300 MB. Past it, the indexes that were used least lately are dropped.
 _MOST_TRACES = 500_000
 
-_BODY = "(SELECT body FROM versions WHERE row = rows.seq ORDER BY seq DESC LIMIT 1)"
+_BODY = "(SELECT CAST(body AS BLOB) FROM versions WHERE row = rows.seq ORDER BY seq DESC LIMIT 1)"
 _LIVE = "FROM rows INDEXED BY rows_by_trace WHERE container = ? AND ended IS NULL"
 _CHANGED = """
 SELECT trace FROM versions CROSS JOIN rows ON rows.seq = row WHERE versions.seq > :seq AND container = :container
 UNION SELECT trace FROM rows WHERE container = :container AND ended > :xact
 """
 
-# Stored text was checked when it was written, so it needs none of `http_types.decode`'s slower checks.
-_decode = json.JSONDecoder().raw_decode
-_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 @dataclass(slots=True)
@@ -40,6 +40,14 @@ class Trace(Example):
     #: The position of the first row that has an error.
     failed: int | None = None
     case: Hashable = None
+
+
+def _decode(body: bytes) -> Json:
+    try:
+        row: Json = msgspec.json.decode(body)
+    except msgspec.DecodeError:  # A client sent half of a surrogate pair, which only the slower parser accepts.
+        row = json.loads(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
+    return row
 
 
 def trace_ids(store: Store, container: str) -> list[int]:
@@ -56,12 +64,11 @@ def spans(store: Store, container: str, traces: Iterable[int] | None = None) -> 
         queries = (store.execute(f"{select} AND trace = ? ORDER BY seq", (container, trace)) for trace in traces)
     for query in queries:
         for trace, seq, body in query:
-            yield trace, seq, _decode(body)[0]
+            yield trace, seq, _decode(body)
 
 
 def row_at(store: Store, seq: int) -> Json:
-    row: Json = _decode(store.value(f"SELECT {_BODY} FROM rows WHERE seq = ?", seq))[0]
-    return row
+    return _decode(store.value(f"SELECT {_BODY} FROM rows WHERE seq = ?", seq))
 
 
 def gather(found: Iterable[tuple[int, int, Json]], key: Callable[[Json], Any] | None = None) -> dict[int, Trace]:
@@ -76,7 +83,7 @@ def gather(found: Iterable[tuple[int, int, Json]], key: Callable[[Json], Any] | 
         if span["is_root"]:
             trace.root = seq
             if key:
-                trace.case = trace.key = blake2b(_canonical(key(span)).encode(), digest_size=16).digest()
+                trace.case = trace.key = blake2b(_canonical(key(span)), digest_size=16).digest()
     return traces
 
 
