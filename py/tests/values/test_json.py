@@ -205,5 +205,5 @@ os.write(1, " ".join([ids.new_uuid(), *ids.new_span_ids(False, None, 0), ""]).en
 child and os.wait()
 """
     made = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert len(set(made)) == len(made) == 8
-    assert uuid.UUID(made[0]).version == 4 and sorted(map(len, made)) == [16, 16, 32, 32, 36, 36, 36, 36]
+    assert len(set(made)) == len(made) == 10
+    assert uuid.UUID(made[0]).version == 4 and sorted(map(len, made)) == [16, 16, 32, 32, *[36] * 6]

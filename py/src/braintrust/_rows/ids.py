@@ -30,24 +30,26 @@ def _random_hex(size: int) -> str:
 
 def new_uuid() -> str:
     """A version 4 UUID, several times faster than `str(uuid.uuid4())`."""
-    h = _random_hex(16)
-    return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-{_VARIANT[h[16]]}{h[17:20]}-{h[20:]}"
+    return _uuid(_random_hex(16))
+
+
+def _uuid(h: str) -> str:
+    return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-{_VARIANT[h[16]]}{h[17:20]}-{h[20:32]}"
 
 
 def uses_legacy_ids() -> bool:
     return env.flag("LEGACY_IDS") and not env.flag("OTEL_COMPAT")
 
 
-def new_span_ids(legacy: bool, root_span_id: str | None, now: float) -> tuple[str, str]:
-    """A span id, and the id of its trace: the given one, or a new version 7 UUID without dashes."""
+def new_span_ids(legacy: bool, root_span_id: str | None, now: float) -> tuple[str, str, str]:
+    """A row id, a span id, and the id of their trace: the given one, or a new version 7 UUID without dashes."""
     if legacy:
         span_id = new_uuid()
-        return span_id, root_span_id or span_id
-    if root_span_id:
-        return _random_hex(8), root_span_id
-    h = _random_hex(18)
-    # The first digits are the ones that the clock changes, so both ids get some of them.
-    return h[:4] + h[24:], f"{int(now * 1000):012x}7{h[4:7]}{_VARIANT[h[7]]}{h[8:23]}"
+        return new_uuid(), span_id, root_span_id or span_id
+    # The first digits are the ones that the clock changes, so every id gets some of them.
+    h = _random_hex(31)
+    trace_id = root_span_id or f"{int(now * 1000):012x}7{h[4:7]}{_VARIANT[h[7]]}{h[8:10]}{h[48:61]}"
+    return _uuid(h), h[:4] + h[36:48], trace_id
 
 
 def timestamp(now: float) -> str:

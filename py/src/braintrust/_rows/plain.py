@@ -15,6 +15,12 @@ _ROOM = 5_000_000
 _FLOATS = frozenset([float])
 
 
+class Plain(dict[str, Any]):
+    """An object of the SDK's own that is known to be plain and is never changed, so it need not be walked."""
+
+    __slots__ = ()
+
+
 def plain_keys(value: Any) -> list[Any] | None:
     """Every key at any depth, or None if the value holds more than dicts, lists, text, finite numbers and None."""
     keys: list[Any] = []
@@ -52,7 +58,7 @@ def _walk(level: list[Any], depth: int, room: int, keys: list[Any]) -> int:
                 room -= len(item)
             else:
                 below += item
-        elif item is None or kind is bool:
+        elif item is None or kind is bool or kind is Plain:
             continue
         else:
             raise TypeError

@@ -13,7 +13,7 @@ class Block(Generic[T]):
 
     def __init__(self, value: T, outer: "Block[T] | None") -> None:
         self.value = value
-        self.outer = outer or self
+        self.outer = self if outer is None else outer
         #: It was left where it could not be taken off, so every context that still has it skips it.
         self.is_stale = False
         self.token: Token[Block[T]] | None = None

@@ -64,7 +64,24 @@ def start_span(
     **event: Any,
 ) -> Span:
     """Start a span under `parent`, else the current span, `parent_context`, experiment or logger, else `NOOP_SPAN`."""
+    return open_span(event, name, type, span_attributes, start_time, set_current, parent, propagated_event, state)
+
+
+def open_span(
+    event: dict[str, Any],
+    name: str | None,
+    type: str | None,
+    span_attributes: Mapping[str, Any] | None,
+    start_time: float | None,
+    set_current: bool | None,
+    parent: ParentArgument,
+    propagated_event: dict[str, Any] | None,
+    state: BraintrustState | None,
+) -> Span:
+    """`start_span` without the cost of passing keywords on."""
     under = _find_parent(parent, get_state(state))
+    if isinstance(under, LiveSpan):
+        under = under._place
     if isinstance(under, Place):
         return LiveSpan(under, name, type, span_attributes, start_time, set_current, propagated_event, event)
     return under.start_span(name, type, span_attributes, start_time, set_current, None, propagated_event, **event)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 from . import current
 from .capturing import Items, Parameters
-from .context import start_span
+from .context import open_span
 from .generator_function import GeneratorFunction
 from .live_span import LiveSpan
 from .span import Span
@@ -54,20 +54,20 @@ class _Tracer:
     def __init__(self, function: Any, options: dict[str, Any], logs_io: bool) -> None:
         self.logs_io = logs_io
         name = options.get("name") or getattr(function, "__name__", type(function).__name__)
-        self._options = {**options, "name": name, "type": options.get("type") or "function"}
+        self._event = {**options, "name": name, "type": options.get("type") or "function"}
+        self._arguments = [self._event.pop(argument, None) for argument in (*_SPAN_ARGUMENTS, "state")]
         self._parameters = Parameters(function)
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
-        if self.logs_io:
-            return start_span(**{**self._options, "input": self._parameters.input_of(args, kwargs)})
-        return start_span(**self._options)
+        event = {**self._event, "input": self._parameters.input_of(args, kwargs)} if self.logs_io else self._event
+        return open_span(event, *self._arguments)
 
     def finish(self, span: LiveSpan, result: Any, args: tuple[Any, ...]) -> Any:
         """What the caller gets. The span of a generator or a streaming response lasts until that ends."""
         if type(result) is GeneratorType or type(result) is AsyncGeneratorType:
             return _GeneratorRun(span, self.logs_io).follow(result)
         output = self._parameters.output_of(result, args) if self.logs_io else None
-        if _is_streaming_response(result):
+        if "starlette.responses" in sys.modules and _is_streaming_response(result):
             # Its body runs after the endpoint has returned. It may be a large file, so it is not logged.
             span.log(output=output)
             result.body_iterator = _GeneratorRun(span, False).follow(result.body_iterator)
@@ -77,12 +77,8 @@ class _Tracer:
 
 
 def _is_streaming_response(value: Any) -> bool:
-    kind = getattr(sys.modules.get("starlette.responses"), "StreamingResponse", None)
-    return (
-        kind is not None
-        and issubclass(type(value), kind)
-        and type(getattr(value, "body_iterator", None)) is AsyncGeneratorType
-    )
+    kind = getattr(sys.modules["starlette.responses"], "StreamingResponse", ())
+    return issubclass(type(value), kind) and type(getattr(value, "body_iterator", None)) is AsyncGeneratorType
 
 
 def _plain(function: Any, tracer: _Tracer) -> Callable[..., Any]:
@@ -90,8 +86,15 @@ def _plain(function: Any, tracer: _Tracer) -> Callable[..., Any]:
         span = tracer.start(args, kwargs)
         if not isinstance(span, LiveSpan):
             return function(*args, **kwargs)
-        with _Call(span):
+        block = current.enter(span) if span.may_be_current else None
+        try:
             result = function(*args, **kwargs)
+        except BaseException as error:
+            span.end_with({}, None, error)
+            raise
+        finally:
+            if block is not None:
+                current.leave(block, True)
         return tracer.finish(span, result, args)
 
     return wrapper
@@ -102,29 +105,18 @@ def _coroutine(function: Any, tracer: _Tracer) -> Callable[..., Any]:
         span = tracer.start(args, kwargs)
         if not isinstance(span, LiveSpan):
             return await function(*args, **kwargs)
-        with _Call(span):
+        block = current.enter(span) if span.may_be_current else None
+        try:
             result = await function(*args, **kwargs)
+        except BaseException as error:
+            span.end_with({}, None, error)
+            raise
+        finally:
+            if block is not None:
+                current.leave(block, True)
         return tracer.finish(span, result, args)
 
     return wrapper
-
-
-class _Call:
-    """Like the span's own block, but only an exception ends the span."""
-
-    __slots__ = ("_block", "_span")
-
-    def __init__(self, span: LiveSpan) -> None:
-        self._span = span
-
-    def __enter__(self) -> None:
-        self._block = current.enter(self._span) if self._span.may_be_current else None
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._block is not None:
-            current.leave(self._block, True)
-        if error is not None:
-            self._span.end_with({}, error=error)
 
 
 class _GeneratorRun:

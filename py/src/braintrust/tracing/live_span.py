@@ -16,6 +16,8 @@ from .parents import Parent
 from .places import Place, place_under
 from .span import ParentArgument, Span
 
+#: The fields of a new span that the user's are merged into.
+_NESTED = frozenset(["metrics", "span_attributes", "context"])
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -36,33 +38,42 @@ class LiveSpan(Span):
     ) -> None:
         now = time.time()
         sink = self._sink = place.sink
-        row = sink.checked(event)
-        self.id = row.get("id") or ids.new_uuid()
-        self.span_id, self.root_span_id = ids.new_span_ids(sink.legacy_ids, place.root_span_id, now)
+        fields = sink.checked(event) if event else {}
+        row_id, span_id, root_span_id = ids.new_span_ids(sink.legacy_ids, place.root_span_id, now)
+        self.id, self.span_id, self.root_span_id = fields.get("id") or row_id, span_id, root_span_id
         self.span_parents = [place.span_id] if place.span_id else None
         propagated = place.propagated
         if propagated_event:
             propagated = _overlaid(propagated or {}, propagated_event)
-        self._place = Place(sink, self.span_id, self.root_span_id, propagated, place.upstream)
-        context = origin.caller()
+        self._place = Place(sink, span_id, root_span_id, propagated, place.upstream)
+        context = sink.origins.of_caller()
         if not name:
             name = origin.default_name(context) if place.span_id else "root"
-        context["span_origin"] = sink.origin
         attributes: dict[str, Any] = {"name": name, "type": type} if type else {"name": name}
-        attributes = {**attributes, **(span_attributes or {}), "exec_counter": next(ids.exec_counter)}
+        if span_attributes:
+            attributes.update(span_attributes)
+        attributes["exec_counter"] = next(ids.exec_counter)
         self.name = attributes["name"]
         metrics = {"start": now if start_time is None else start_time}
         if end_time is not None:
             metrics["end"] = end_time
-        self._end_time: float | None = row["metrics"].get("end", end_time) if "metrics" in row else end_time
-        own = {"created": ids.timestamp(now), "metrics": metrics, "span_attributes": attributes, "context": context}
-        row = _overlaid(own, row)
+        self._end_time: float | None = fields["metrics"].get("end", end_time) if "metrics" in fields else end_time
+        row: dict[str, Any] = {
+            "id": row_id,
+            "span_id": span_id,
+            "root_span_id": root_span_id,
+            "span_parents": self.span_parents,
+            "created": ids.timestamp(now),
+            "metrics": metrics,
+            "span_attributes": attributes,
+            "context": context,
+        }
+        if _NESTED.isdisjoint(fields):
+            row.update(fields)
+        else:
+            row = _overlaid(row, fields)
         if propagated:
-            row = _overlaid(row, sink.checked(propagated))
-        row["id"] = self.id
-        row["span_id"] = self.span_id
-        row["root_span_id"] = self.root_span_id
-        row["span_parents"] = self.span_parents
+            row = {**_overlaid(row, sink.checked(propagated)), "id": self.id}
         self._tags: list[str] = row.get("tags", [])
         self.may_be_current = set_current is not False
         self._blocks: list[Block[Span]] = []

@@ -8,7 +8,7 @@ from braintrust._rows import ids
 from braintrust._session.destinations import Destination
 from braintrust._session.state import BraintrustState, get_state
 
-from . import current, origin
+from . import current
 from .container import ProjectInfo, SpanContainer
 from .sink import GLOBAL_PROJECT, Sink
 
@@ -52,7 +52,7 @@ class Logger(SpanContainer):
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         #: Messages that are logged outside any span share one trace.
-        _, self._messages_trace = ids.new_span_ids(sink.legacy_ids, None, time.time())
+        self._messages_trace = ids.new_span_ids(sink.legacy_ids, None, time.time())[2]
 
     @property
     def id(self) -> str:
@@ -80,8 +80,17 @@ class Logger(SpanContainer):
         allow_concurrent_with_spans: bool = False,
     ) -> str:
         """Log one row, and return its id."""
-        event = {"input": input, "output": output, "expected": expected, "error": error, "tags": tags}
-        event.update(scores=scores, metadata=metadata, metrics=metrics, id=id)
+        event = {
+            "input": input,
+            "output": output,
+            "expected": expected,
+            "error": error,
+            "tags": tags,
+            "scores": scores,
+            "metadata": metadata,
+            "metrics": metrics,
+            "id": id,
+        }
         return self._sent(lambda: self._log_row(event, allow_concurrent_with_spans))
 
     def emit_log(self, body: Any, level: str, metadata: Mapping[str, Any] | None = None, **parameters: Any) -> str:
@@ -125,12 +134,10 @@ class Logger(SpanContainer):
     def _log_message(self, body: Any, level: str, metadata: Mapping[str, Any] | None, now: float) -> str:
         if level not in _LEVELS:
             raise ValueError(f"level must be one of {', '.join(_LEVELS)}, got {level!r}")
-        sink, span, row_id = self._sink, current.get(), ids.new_uuid()
-        span_id, root_span_id = (
-            (span.span_id, span.root_span_id)
-            if span.id
-            else ids.new_span_ids(sink.legacy_ids, self._messages_trace, now)
-        )
+        sink, span = self._sink, current.get()
+        row_id, span_id, root_span_id = ids.new_span_ids(sink.legacy_ids, self._messages_trace, now)
+        if span.id:
+            span_id, root_span_id = span.span_id, span.root_span_id
         row = {
             **sink.checked({"output": body, "metadata": metadata}),
             "id": row_id,
@@ -140,7 +147,7 @@ class Logger(SpanContainer):
             "created": ids.timestamp(now),
             "metrics": {"start": now, "end": now},
             "span_attributes": {"type": "log", "log_level": level, "exec_counter": next(ids.exec_counter)},
-            "context": {**origin.caller(), "span_origin": sink.origin},
+            "context": sink.origins.of_caller(),
         }
         sink.write(row)
         return row_id

@@ -6,12 +6,16 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
+from braintrust._rows.plain import Plain
+from braintrust._rows.values import Snapshot
 from braintrust._runtime import env
 from braintrust._runtime.about import NAME, VERSION
 
 from .faults import report
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_CALLER = ("caller_functionname", "caller_filename", "caller_lineno")
+_MOST_LINES = 1024
 _HOSTS = (
     ("GITHUB_ACTIONS", "ci", "github_actions"),
     ("GITLAB_CI", "ci", "gitlab_ci"),
@@ -26,15 +30,34 @@ _HOSTS = (
 )
 
 
-def span_origin(environment: Mapping[str, str] | None = None) -> dict[str, Any]:
-    origin: dict[str, Any] = {
-        "name": NAME,
-        "version": VERSION,
-        "instrumentation": {"name": "braintrust-python-logger"},
-    }
-    if label := environment or _environment():
-        origin["environment"] = dict(label)
-    return origin
+class Origins:
+    """Gives the `context` of the spans of one experiment or logger. Those of one line share theirs."""
+
+    def __init__(self, environment: Mapping[str, str] | None) -> None:
+        self._origin: dict[str, Any] = {
+            "name": NAME,
+            "version": VERSION,
+            "instrumentation": {"name": "braintrust-python-logger"},
+        }
+        if label := environment or _environment():
+            self._origin["environment"] = Snapshot().copy(dict(label))
+        self._by_line: dict[tuple[str, str, int], Plain] = {}
+
+    def of_caller(self) -> Plain:
+        """For the nearest line outside this package."""
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+            frame = frame.f_back
+        if frame is None:
+            return Plain(span_origin=self._origin)
+        code = frame.f_code
+        line = code.co_name, code.co_filename, frame.f_lineno
+        context = self._by_line.get(line)
+        if context is None:
+            context = Plain(zip(_CALLER, line, strict=True), span_origin=self._origin)
+            if len(self._by_line) < _MOST_LINES:
+                self._by_line[line] = context
+        return context
 
 
 def _environment() -> dict[str, str]:
@@ -48,23 +71,8 @@ def _environment() -> dict[str, str]:
     return next(({"type": kind, "name": name} for variable, kind, name in _HOSTS if os.environ.get(variable)), {})
 
 
-def caller() -> dict[str, Any]:
-    """The nearest line outside this package."""
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None:
-        code = frame.f_code
-        if not code.co_filename.startswith(_PACKAGE):
-            return {
-                "caller_functionname": code.co_name,
-                "caller_filename": code.co_filename,
-                "caller_lineno": frame.f_lineno,
-            }
-        frame = frame.f_back
-    return {}
-
-
 def default_name(location: dict[str, Any]) -> str:
-    if not location:
+    if "caller_filename" not in location:
         return "subspan"
     filename = os.path.basename(location["caller_filename"])
     return f"{location['caller_functionname']}:{filename}:{location['caller_lineno']}"

@@ -19,6 +19,7 @@ from .parents import Parent, to_export
 from .recorder import Recorder
 
 GLOBAL_PROJECT = "Global"
+_USUAL = (type(None), str, dict, list)
 _SPAN_IDS = ("span_id", "root_span_id")
 
 
@@ -32,7 +33,7 @@ class Sink:
     ) -> None:
         self.state = state
         self.destination = destination
-        self.origin = origin.span_origin(environment)
+        self.origins = origin.Origins(environment)
         self.legacy_ids = ids.uses_legacy_ids()
         self.is_synchronous = synchronous
         self.recorder: Recorder | None = None
@@ -76,7 +77,20 @@ class Sink:
 
     def write(self, row: dict[str, Any]) -> None:
         try:
-            self._write(row)
+            output: Any = row.get("output")
+            is_captured = type(output) is Captured
+            if is_captured:
+                output = output.value
+            if type(output) not in _USUAL and hasattr(type(output), "_is_arriving") and output._is_arriving():
+                # Waiting for a stream here would keep it from the caller until its end.
+                self.write({**row, "output": None})
+                self.stop_recording(row.get("root_span_id", ""))
+                write_output = partial(self._write_when_whole, row["id"], output, is_captured)
+                self.destination.writer.write_later(self.destination, write_output)
+                return
+            sent = self.destination.write(row, self.state.masking_function)
+            if self.recorder is not None:
+                self.recorder.add(row, sent)
         except Exception as fault:
             self._excuse("log a row", fault)
 
@@ -85,22 +99,6 @@ class Sink:
         if self.destination.kind == "experiment" or self.is_synchronous:
             raise fault
         report(step, fault)
-
-    def _write(self, row: dict[str, Any]) -> None:
-        output: Any = row.get("output")
-        is_captured = type(output) is Captured
-        if is_captured:
-            output = output.value
-        if hasattr(type(output), "_is_arriving") and output._is_arriving():
-            # Waiting for a stream here would keep it from the caller until its end.
-            self.write({**row, "output": None})
-            self.stop_recording(row.get("root_span_id", ""))
-            write_output = partial(self._write_when_whole, row["id"], output, is_captured)
-            self.destination.writer.write_later(self.destination, write_output)
-            return
-        sent = self.destination.write(row, self.state.masking_function)
-        if self.recorder is not None:
-            self.recorder.add(row, sent)
 
     def stop_recording(self, root_span_id: str) -> None:
         """For a trace that may get writes which the recorder would not see in time."""
