@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
@@ -75,6 +76,18 @@ def test_a_span_that_a_paused_generator_holds_does_not_outlast_the_request(rows)
     with start_span("next request") as span:
         generators.clear()
         assert current_span() is span
+
+
+def test_nothing_stays_current_in_whatever_order_blocks_are_left(braintrust_local):
+    logger = braintrust.init_logger("p")
+    for order in itertools.permutations(range(4)):
+        blocks = [start_span(), braintrust.parent_context(logger.export()), start_span()]
+        blocks.append(braintrust.parent_context(blocks[0].export()))
+        for block in blocks:
+            block.__enter__()
+        for at in order:
+            blocks[at].__exit__(None, None, None)
+        assert current_span() is NOOP_SPAN and start_span().span_parents is None
 
 
 def test_a_task_keeps_the_span_that_started_it_after_that_ends(rows):

@@ -4,6 +4,9 @@ import functools
 import gc
 import inspect
 import pickle
+import subprocess
+import sys
+import types
 
 import pytest
 
@@ -197,3 +200,29 @@ def test_dropping_a_generator_s_output_draws_one_warning(rows, monkeypatch, capl
     list(traced(name="long")(lambda: (n for n in range(9)))())
     [message] = caplog.messages
     assert "'long'" in message and "BRAINTRUST_MAX_GENERATOR_ITEMS" in message
+
+
+def test_a_generator_that_is_a_coroutine_can_still_be_awaited(rows):
+    @types.coroutine
+    def pause():
+        yield
+        return 1
+
+    async def main():
+        return await traced(lambda: pause())()
+
+    assert asyncio.run(main()) == 1
+
+
+def test_streams_that_are_open_at_exit_end_with_what_they_gave(braintrust_local):
+    program = """
+import braintrust
+braintrust.init_logger("p")
+@braintrust.traced
+def numbers():
+    yield from [1, 2]
+read, unread = numbers(), numbers()
+next(read)
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr == b""
+    assert [(row["output"], "end" in row["metrics"]) for row in braintrust_local.rows()] == [([1], True), ([], True)]

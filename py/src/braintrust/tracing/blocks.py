@@ -45,19 +45,19 @@ class BlockVar(Generic[T]):
             block = block.outer
         return blocks
 
-    def leave(self, block: Block[T]) -> bool:
-        """Take off the block and any inside it. False if another context entered it, which then skips it."""
+    def leave(self, block: Block[T], with_inner: bool) -> bool:
+        """Take the block off, else have it skipped from now on and return False.
+
+        Blocks that are still open inside it stay, unless `with_inner`.
+        """
         token, block.token = block.token, None
-        try:
-            if token is not None:
+        if token is not None and (self.innermost() is block or (with_inner and block in self.open_blocks())):
+            try:
                 self.variable.reset(token)
                 return True
-        except ValueError:
-            pass
-        self.skip(block)
-        return False
-
-    def skip(self, block: Block[T]) -> None:
-        block.is_stale, block.token = True, None
+            except ValueError:
+                pass  # Another context entered it.
+        block.is_stale = True
         while block.outer.is_stale:
             block.outer = block.outer.outer
+        return False

@@ -38,7 +38,7 @@ def parent_context(parent: ParentArgument, state: BraintrustState | None = None)
     try:
         yield
     finally:
-        _parent.leave(block)
+        _parent.leave(block, with_inner=True)
 
 
 @contextmanager

@@ -56,9 +56,7 @@ def own_block(blocks: list[Block[Span]]) -> Block[Span]:
 
 def leave(block: Block[Span], with_inner: bool = False) -> None:
     """End a block, from any context. Blocks that are still open inside it stay current, unless `with_inner`."""
-    if not (with_inner or _spans.innermost() is block):
-        _spans.skip(block)
-    elif _spans.leave(block) and _shared is not None:
+    if _spans.leave(block, with_inner) and _shared is not None:
         _shared.restore(block.saved)
 
 

@@ -64,7 +64,7 @@ class _Tracer:
 
     def finish(self, span: LiveSpan, result: Any, args: tuple[Any, ...]) -> Any:
         """What the caller gets. The span of a generator or a streaming response lasts until that ends."""
-        if type(result) is GeneratorType or type(result) is AsyncGeneratorType:
+        if type(result) is AsyncGeneratorType or (type(result) is GeneratorType and not inspect.isawaitable(result)):
             return _GeneratorRun(span, self.logs_io).follow(result)
         output = self._parameters.output_of(result, args) if self.logs_io else None
         if "starlette.responses" in sys.modules and _is_streaming_response(result):

@@ -53,6 +53,13 @@ def on_threads(n: int):
     return StreamingResponse(sync_words(n))
 
 
+@app.get("/yielding/{n}", response_class=StreamingResponse)
+@traced(name="request")
+async def as_a_generator(n: int):
+    for at in range(3):
+        yield word(n, at)
+
+
 @app.get("/untraced/{n}")
 @traced(name="request")
 async def with_an_untraced_body(n: int):

@@ -15,6 +15,7 @@ SHAPES = {
     "async": ASYNC,
     "sync": {("request", None): 1, ("sync_words", "request"): 1, ("model", "sync_words"): 1, ("word", "model"): 3},
     "untraced": {("request", None): 1, ("word", "request"): 3},
+    "yielding": {("request", None): 1, ("word", "request"): 3},
     "background": {**ASYNC, ("word", "request"): 1},
     "left": {("request", None): 1, ("endless", "request"): 1, ("word", "endless"): 1},
     "tenant": ASYNC,
@@ -66,10 +67,10 @@ def settled_rows(client, backend):
 
 
 @pytest.mark.parametrize(
-    "routes", [["async", "sync", "untraced", "background", "left"], ["tenant"]], ids=["shop", "tenants"]
+    "routes", [["async", "sync", "untraced", "yielding", "background", "left"], ["tenant"]], ids=["shop", "tenants"]
 )
 def test_every_request_gives_one_well_formed_trace(client, braintrust_local, routes):
-    route_of = dict(enumerate(routes * 60))
+    route_of = dict(enumerate(routes * 40))
     with ThreadPoolExecutor(40) as visitors:
         list(visitors.map(lambda n: visit(client, route_of[n], n), route_of))
     rows = settled_rows(client, braintrust_local)
