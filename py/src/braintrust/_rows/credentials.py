@@ -9,27 +9,28 @@ REDACTED = "<redacted>"
 #: Takes the plain value under a name, and gives it or what replaces it.
 Rule = Callable[[Any], Any]
 
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+# The patterns are compiled on first use: it takes milliseconds, and a program may never need them.
+_WORD_BREAK = r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+"
 # A name is judged by how it ends, so `openai_api_key` is one of these and `api_key_id` is not.
-_SECRET = re.compile(
+_SECRET = (
     r"(?:^|_)(?:authorization|auth|bearer|jwt|credentials?|secrets?|pass(?:word|wd|phrase)[12]?"
     r"|password_(?:hash|confirm|confirmation)|(?:db|user|smtp)_(?:pass|pwd)|pgpassword|sessionid|connection_string"
     r"|(?:api|secret|access|private|signing|encryption|subscription|master|account|auth|license|functions)_?keys?"
     r"|(?:openai|anthropic)_key|(?:access|refresh|auth|api|bearer|session|security|csrf|xsrf|oauth|bot)_?token"
     r"|(?:id|private|github|gitlab|hf|slack|jwt|secret|vault)_token|csrfmiddlewaretoken|amz_signature|cookies?(?:_jar)?)$"
 )
-_TOKEN = re.compile(r"(?:^|_)(?<!page_)(?<!next_)token$")
-_URL = re.compile(r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location)$")
+_TOKEN = r"(?:^|_)(?<!page_)(?<!next_)token$"
+_URL = r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location)$"
 _TOKEN_TEXT = r"(?:(?:Bearer|Basic|Token) )?[\w.~+/=:|-]{6,}"
 # Unlike a credential, a model's token is a short word, has spaces in it, or looks like `<|end|>`.
-_LOOKS_LIKE_TOKEN = re.compile(rf"(?![A-Za-z][a-z]{{0,15}}$){_TOKEN_TEXT}", re.ASCII)
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}@")
-_URL_PARAMETER = re.compile(r"((?:^|[?&#])([\w.-]{1,64})=)[^&#\s]*")
-_NAME_IN_TEXT = re.compile(r"""(?<![\w-])([A-Za-z_][\w-]{0,63})['"]?(?:=|: ?|(?<=['"]), )""")
-_VALUE_IN_TEXT = re.compile(
+_LOOKS_LIKE_TOKEN = rf"(?a)(?![A-Za-z][a-z]{{0,15}}$){_TOKEN_TEXT}"
+_URL_PASSWORD = r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}@"
+_URL_PARAMETER = r"((?:^|[?&#])([\w.-]{1,64})=)[^&#\s]*"
+_NAME_IN_TEXT = r"""(?<![\w-])([A-Za-z_][\w-]{0,63})['"]?(?:=|: ?|(?<=['"]), )"""
+_VALUE_IN_TEXT = (
     r"""b?'(?:[^'\\]|\\.)*'?|b?"(?:[^"\\]|\\.)*"?|\([^)]*\)?|\{[^}]*\}?|\[[^\]]*\]?|(?:(?:Bearer|Basic) )?[^\s,)>}]+"""
 )
-_TOKEN_IN_TEXT = re.compile(rf"""['"]?{_TOKEN_TEXT}['"]?""", re.ASCII)
+_TOKEN_IN_TEXT = rf"""(?a)['"]?{_TOKEN_TEXT}['"]?"""
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 #: Names that were found to have no rule. Most programs use few, so most values are cleared by one set operation.
 _harmless: set[str] = set()
@@ -38,12 +39,12 @@ _harmless: set[str] = set()
 @lru_cache(maxsize=4096)
 def rule_for(name: str) -> Rule | None:
     """Callers pass only the end of a long name, which would otherwise stay in the cache."""
-    words = _WORD_BREAK.sub("_", name).lower().strip("_")
-    if _SECRET.search(words):
+    words = re.sub(_WORD_BREAK, "_", name).lower().strip("_")
+    if re.search(_SECRET, words):
         return _secret
-    if _TOKEN.search(words):
+    if re.search(_TOKEN, words):
         return _token
-    if _URL.search(words):
+    if re.search(_URL, words):
         return _url
     return _header_pairs if words.endswith("headers") else None
 
@@ -71,15 +72,15 @@ def redact_text(text: str) -> str:
     """For the text of an object, which tends to quote its fields as `name=value` or `'name': value`."""
     parts: list[str] = []
     done = 0
-    for name in _NAME_IN_TEXT.finditer(text):
+    for name in re.finditer(_NAME_IN_TEXT, text):
         rule = rule_for(name[1])
         if name.start() < done or rule not in (_secret, _token):
             continue
-        value = (_VALUE_IN_TEXT if rule is _secret else _TOKEN_IN_TEXT).match(text, name.end())
+        value = re.compile(_VALUE_IN_TEXT if rule is _secret else _TOKEN_IN_TEXT).match(text, name.end())
         if value and value[0] not in ("None", "True", "False") and rule(value[0].strip("'\"")) is REDACTED:
             parts += (text[done : name.end()], REDACTED)
             done = value.end()
-    return _URL_PASSWORD.sub(rf"\1{REDACTED}@", "".join(parts) + text[done:])
+    return re.sub(_URL_PASSWORD, rf"\1{REDACTED}@", "".join(parts) + text[done:])
 
 
 def _secret(value: Any) -> Any:
@@ -95,13 +96,13 @@ def _is_schema(value: dict[str, Any]) -> bool:
 
 
 def _token(value: Any) -> Any:
-    return REDACTED if type(value) is str and _LOOKS_LIKE_TOKEN.fullmatch(value) else value
+    return REDACTED if type(value) is str and re.fullmatch(_LOOKS_LIKE_TOKEN, value) else value
 
 
 def _url(value: Any) -> Any:
     if type(value) is not str or value.startswith("data:"):
         return value
-    return _URL_PARAMETER.sub(_url_parameter, _URL_PASSWORD.sub(rf"\1{REDACTED}@", value))
+    return re.sub(_URL_PARAMETER, _url_parameter, re.sub(_URL_PASSWORD, rf"\1{REDACTED}@", value))
 
 
 def _url_parameter(match: re.Match[str]) -> str:

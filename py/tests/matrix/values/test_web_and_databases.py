@@ -126,7 +126,8 @@ def test_sqlalchemy_rows(braintrust_local, mixins):
         session.commit()
         sa.event.listen(engine, "before_cursor_execute", lambda *arguments: queries.append(arguments[2]))
         assert captured(braintrust_local, user) == {"id": 1}
-        assert "Ada" not in str(captured(braintrust_local, pydantic.create_model("M", row=(object, ...))(row=user)))
+        holder = pydantic.create_model("Holder", rows=(list, ...))(rows=[user])
+        assert captured(braintrust_local, holder) == {"rows": [{"id": 1}]}
         with pytest.raises(ValueError, match=r"input is a User row with columns that are not loaded \(name\)"):
             inserted(user)
         assert queries == []

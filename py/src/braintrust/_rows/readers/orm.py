@@ -4,22 +4,19 @@ import dataclasses
 import sys
 from typing import Any
 
-from .base import Lossy, Reader, exact_text, unread
+from .base import Lossy, Reader, exact_text, per_class, unread
 from .records import declared_fields, has_own_repr
 
 
+@per_class
 def is_mapped(kind: Any) -> bool:
     return "sqlalchemy.orm" in sys.modules and sys.modules["sqlalchemy"].inspect(kind, raiseerr=False) is not None
-
-
-def column_names(kind: Any) -> list[str]:
-    return [column.key for column in sys.modules["sqlalchemy"].inspect(kind).column_attrs]
 
 
 def sqlalchemy_row(row: Any, hide: bool) -> Any:
     kind, state = type(row), sys.modules["sqlalchemy"].inspect(row)
     mapper = state.mapper
-    names = column_names(kind)
+    names = [column.key for column in mapper.column_attrs]
     # A commit expires every column, but the row still knows its primary key.
     keys = (mapper.get_property_by_column(column).key for column in mapper.primary_key)
     loaded = {**dict(zip(keys, state.identity or (), strict=False)), **state.dict}

@@ -51,8 +51,10 @@ def masked_by_repr(value: object, fields: dict[str, Any]) -> list[str]:
     # With any other kind of field, the `repr` might run a query.
     if not is_plain(fields) or not is_masked(shown := text_of(value, repr)):
         return []
-    texts = ((name, item) for name, item in fields.items() if type(item) is str)
-    return [name for name, text in texts if text not in shown and repr(text)[1:-1] not in shown]
+    texts = {name: item for name, item in fields.items() if type(item) is str}
+    absent = [name for name, text in texts.items() if text not in shown and repr(text)[1:-1] not in shown]
+    # A `repr` that only shortens a text may show stars which are part of it.
+    return [name for name in absent if not is_masked(texts[name])]
 
 
 @per_class
