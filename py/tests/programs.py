@@ -38,5 +38,5 @@ def until(condition, seconds=30):
     return result
 
 
-def outbox_files(pattern="*.batch"):
+def outbox_files(pattern="*.rows"):
     return sorted(path for path in (Path.home() / ".braintrust" / "outbox").rglob(pattern) if path.is_file())

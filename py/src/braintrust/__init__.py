@@ -1,6 +1,6 @@
 """An independent Python SDK for Braintrust. Names are imported on first use."""
 
-from ._runtime import exit_hook as _exit_hook, lazy as _lazy, left_out as _left_out  # noqa: F401
+from ._runtime import lazy as _lazy, left_out as _left_out, process as _process
 
 #: Reachable as attributes after a bare `import braintrust`.
 _MODULES = (
@@ -8,6 +8,8 @@ _MODULES = (
     *("prompt", "sandbox", "score", "span_types", "trace", "util", "version", "xact_ids"),
     *("auto", "integrations", "oai", "wrappers"),
 )
+
+_process.on_exit_after_workers = lambda: _lazy.import_module("._session.state", __name__).take_over_from_workers()
 
 # Importing `typing` for this name alone would be most of the package's import time.
 TYPE_CHECKING = False

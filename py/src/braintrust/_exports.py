@@ -4,6 +4,7 @@ from ._delivery.results import BraintrustDeliveryError as BraintrustDeliveryErro
 from ._session.state import (
     BraintrustState as BraintrustState,
     flush as flush,
+    flush_async as flush_async,
     login as login,
     org_id as org_id,
     set_masking_function as set_masking_function,

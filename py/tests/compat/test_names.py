@@ -127,7 +127,8 @@ OTHER_NAMES = """
 """.split()  # noqa: SIM905
 ADDED_NAMES = """
     BraintrustDeliveryError BraintrustStreamChunk CaseCounts ClientConfig CodeFunction CodeParameters CodePrompt
-    EvalResult EvalResultWithSummary Evaluator FlushResult LoadedResource LoadInfo PromptData Scorer SummaryFailed Trace
+    EvalResult EvalResultWithSummary Evaluator FlushResult
+    flush_async LoadedResource LoadInfo PromptData Scorer SummaryFailed Trace
     call_options
 """.split()  # noqa: SIM905
 
@@ -226,7 +227,7 @@ braintrust.api.BraintrustClient, braintrust.util.AugmentedHTTPError, braintrust.
     assert done.stdout.split() == [
         "braintrust",
         "braintrust._runtime",
-        "braintrust._runtime.exit_hook",
         "braintrust._runtime.lazy",
         "braintrust._runtime.left_out",
+        "braintrust._runtime.process",
     ]

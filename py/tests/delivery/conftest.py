@@ -10,5 +10,5 @@ def backend(braintrust_local):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("braintrust._delivery.workers.FIRST_BACKOFF", 0.005)
-    monkeypatch.setattr("braintrust._delivery.workers.LONGEST_BACKOFF", 0.02)
+    monkeypatch.setattr("braintrust._delivery.health.FIRST_BACKOFF", 0.005)
+    monkeypatch.setattr("braintrust._delivery.health.LONGEST_BACKOFF", 0.02)

@@ -95,23 +95,49 @@ def test_it_ends_as_done_after_any_passing_failure(backend, quick_retries, fault
     assert counts(backend) == expected
 
 
-@pytest.mark.parametrize(("fault", "reason"), [(LoseResponse(), "upload URL was lost"), (Status(409), "409")])
-def test_an_init_that_took_effect_is_not_repeated_and_the_bytes_are_kept(backend, quick_retries, fault, reason):
-    backend.fault("initAttachment", fault)
-    experiment = braintrust.init("p", "e")
-    experiment.log(input=text(), scores={})
-    with pytest.raises(BraintrustDeliveryError, match=f"1 rejected.*{reason}"):
-        experiment.flush()
-    assert counts(backend) == [1, 0, 0]
-    assert outbox_files()[0].read_bytes().endswith(b"\nhello")
+EXPIRED = Status(403, body="<Error><Code>AccessDenied</Code><Message>Request has expired</Message></Error>")
 
 
-def test_a_refused_upload_is_marked_as_an_error(backend):
-    backend.fault("putObject", Status(403))
+@pytest.mark.parametrize(
+    ("operation", "faults"),
+    [("initAttachment", [LoseResponse()]), ("initAttachment", [Status(409)]), ("putObject", [Status(503), EXPIRED])],
+)
+def test_without_its_upload_url_it_arrives_under_a_new_key_that_its_rows_point_at(backend, operation, faults):
+    backend.fault(operation, *faults)
+    attachment, experiment = text(), braintrust.init("p", "e")
+    with experiment.start_span(input=[attachment]) as span:
+        until(backend.rows)
+        span.log(output="later")
+    assert experiment.flush().delivered == 2
+    experiment.log(input=[attachment], output="again", scores={}, allow_concurrent_with_spans=True)
+    experiment.flush()
+    (key,) = {row["input"][0]["key"] for row in backend.rows()}
+    assert sorted(row["output"] for row in backend.rows()) == ["again", "later"]
+    assert key != attachment.reference["key"] and backend.attachment(key) == (b"hello", DONE)
+    assert (len(backend.requests("initAttachment")), outbox_files()) == (2, [])
+
+
+def test_an_attachment_that_is_uploaded_alone_takes_its_new_key(backend, quick_retries):
+    backend.fault("initAttachment", LoseResponse())
     attachment = text()
-    assert "403" in attachment.upload()["error_message"]
+    assert attachment.upload() == DONE
+    assert braintrust.ReadonlyAttachment(attachment.reference).data == b"hello"
+
+
+def test_a_function_is_invoked_with_the_key_that_arrived(backend, quick_retries):
+    backend.register_function("p", "read", lambda input: backend.attachment(input["key"]).data.decode())
+    backend.fault("initAttachment", LoseResponse())
+    assert braintrust.invoke(project_name="p", slug="read", input=text()) == "hello"
+
+
+def test_a_refused_upload_is_marked_as_an_error_and_kept(backend):
+    backend.fault("putObject", Status(400), times=None)
+    attachment = text()
+    assert "400" in attachment.upload()["error_message"]
     with pytest.raises(RuntimeError, match="error"):
         _ = braintrust.ReadonlyAttachment(attachment.reference).data
+    assert len(backend.requests("putObject")) == 2
+    assert b"hello" in outbox_files("rejected/*/*")[0].read_bytes()
 
 
 def test_an_outage_of_the_store_does_not_hold_rows_back(backend):
@@ -120,7 +146,7 @@ def test_an_outage_of_the_store_does_not_hold_rows_back(backend):
     for _ in range(30):
         logger.log(input=text())
     until(lambda: len(backend.rows()) == 30)
-    assert logger.flush(timeout=0).pending == 30
+    until(lambda: logger.flush(timeout=0).pending == 30)
 
 
 @pytest.mark.parametrize("operation", ["login", "putObject", "setAttachmentStatus"])
@@ -131,11 +157,11 @@ def test_the_next_process_finishes_an_upload(backend, operation):
         braintrust.init_logger("p").log(input=data)
         time.sleep(60)
     """)
-    until(lambda: backend.requests(operation) and len(outbox_files("*.batch*")) == 2)
+    until(lambda: backend.requests(operation))
     process.kill()
     process.communicate()
     backend.clear_faults()
     run("assert braintrust.flush().ok")
     assert backend.attachment(backend.rows()[0]["input"]["key"]) == (bytes(range(256)), DONE)
-    assert len(backend.requests("initAttachment")) == 1
-    assert outbox_files("*.batch*") == []
+    assert len(backend.requests("initAttachment")) == (2 if operation == "putObject" else 1)
+    assert outbox_files() == []

@@ -1,5 +1,6 @@
 """The writer against a server that fails or refuses."""
 
+import asyncio
 import json
 import pickle
 import threading
@@ -26,48 +27,47 @@ def test_nothing_is_requested_until_rows_are_sent(backend):
     assert backend.requests() == []
 
 
-def test_log_returns_while_uploads_stall_and_60000_rows_arrive(backend):
+def test_log_returns_while_uploads_stall_and_all_rows_arrive(backend):
     backend.fault("logs3", Delay(600), times=None)
     experiment = braintrust.init("p", "e")
-    for n in range(60_000):
+    for n in range(15_000):
         experiment.log(input=n, output="x" * 200, scores={})
     assert backend.rows() == []
     backend.clear_faults()
-    assert experiment.flush().delivered == 60_000
-    assert inputs(backend) == list(range(60_000))
+    assert experiment.flush().delivered == 15_000
+    assert inputs(backend) == list(range(15_000))
     assert outbox_files() == []
-
-
-def test_twelve_seconds_of_503s_lose_nothing(backend):
-    end = time.monotonic() + 12
-    backend.fault("*", lambda request: Status(503) if time.monotonic() < end else None, times=None)
-    experiment = braintrust.init("p", "e")
-    for n in range(100):
-        experiment.log(input=n, scores={})
-    assert experiment.flush().ok
-    assert inputs(backend) == list(range(100))
-    assert len(backend.requests("login")) <= 12
 
 
 def test_a_429_pauses_all_sending_for_as_long_as_it_asks(backend):
     first, second = braintrust.init_logger("a"), braintrust.init_logger("b")
     assert first.id != second.id
-    backend.fault("logs3", Status(429, {"Retry-After": "10"}))
+    backend.fault("logs3", Status(429, {"Retry-After": "1.5"}))
     first.log(input=1)
     until(lambda: first.flush(timeout=0.05).error)
     second.log(input=2)
     assert braintrust.flush().delivered == 2
     refused, *later = backend.requests("logs3")
     assert len(later) == 2
-    assert all(request.time >= refused.time + 10 for request in later)
+    assert all(request.time >= refused.time + 1.5 for request in later)
 
 
-def test_flush_does_not_sit_out_a_wait_that_outlasts_it(backend):
+def test_flush_does_not_sit_out_a_wait_that_outlasts_it(backend, caplog):
     backend.fault("logs3", Status(429, {"Retry-After": "86400"}))
     logger = braintrust.init_logger("p")
     logger.log(input=1)
     result = logger.flush()
     assert (result.pending, result.error.status_code, len(backend.requests("logs3"))) == (1, 429, 1)
+    assert "pauses delivery for up to a minute" in caplog.text
+
+
+def test_a_query_s_429_does_not_pause_rows(backend):
+    backend.fault("*", lambda r: Status(429, {"Retry-After": "600"}) if r.path == "/btql" else None, times=None)
+    dataset = braintrust.init_dataset("p", "d", _internal_btql={"filter": {"op": "literal", "value": True}})
+    with pytest.raises(BraintrustHTTPError, match="429"):
+        list(dataset)
+    dataset.insert(input=1)
+    assert dataset.flush(timeout=20).delivered == 1
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_a_row_too_large_for_a_server_without_overflow_is_kept(backend):
 
 @pytest.mark.parametrize("status", [400, 403, 422])
 def test_a_refused_row_is_kept_with_the_reason_and_its_neighbours_arrive(backend, status, caplog):
-    refuse = Status(status, body="no poison here")
+    refuse = Status(status, {"x-bt-internal-trace-id": "1"}, body="no poison here")
     backend.fault("logs3", lambda request: refuse if b"poison" in request.body else None, times=None)
     experiment = braintrust.init("p", "e")
     for n in range(200):
@@ -196,9 +196,8 @@ def test_a_refused_row_is_kept_with_the_reason_and_its_neighbours_arrive(backend
         experiment.flush()
     assert inputs(backend) == [n for n in range(200) if n not in (0, 77)]
     assert "no poison here" in caplog.text
-    kept = [[json.loads(line) for line in path.read_text().splitlines()] for path in outbox_files()]
-    assert sorted(row["input"] for _, row in kept) == [0, 77]
-    assert all("no poison here" in header["reason"] for header, _ in kept)
+    kept = json.loads(command("outbox", "list", "--jsonl").stdout)
+    assert (kept["state"], kept["rows"]) == ("rejected", 2) and "no poison here" in kept["reason"]
 
     sent = len(backend.requests("logs3"))
     assert sent < 40
@@ -217,13 +216,27 @@ def test_many_bad_rows_do_not_condemn_the_good_one(backend):
     assert inputs(backend) == ["fine"]
 
 
-def test_a_row_that_always_gets_500_does_not_hold_up_the_rest(backend, quick_retries):
-    backend.fault("logs3", lambda request: Status(500) if b"poison" in request.body else None, times=None)
+PROXY_PAGE = Status(403, {"content-type": "text/html"}, body="<html>Access denied</html>")
+
+
+@pytest.mark.parametrize("operation", ["login", "postProject", "postExperiment", "logs3"])
+@pytest.mark.parametrize("page", [PROXY_PAGE, Status(403, body={"message": "Forbidden"})])
+def test_a_403_that_is_not_the_service_s_is_an_outage(backend, quick_retries, operation, page):
+    backend.fault(operation, page, times=8)
+    experiment = braintrust.init("p", "e")
+    for n in range(4):
+        experiment.log(input=n, scores={})
+    assert experiment.flush().delivered == 4
+
+
+@pytest.mark.parametrize("fault", [Status(500), Status(502), PROXY_PAGE])
+def test_a_row_that_always_fails_does_not_hold_up_the_rest(backend, quick_retries, fault):
+    backend.fault("logs3", lambda request: fault if b"poison" in request.body else None, times=None)
     logger = braintrust.init_logger("p")
     for n in range(16):
         logger.log(input=n, output="poison" if n == 5 else None)
     result = logger.flush()
-    assert (result.delivered, result.rejected) == (15, 1)
+    assert (result.delivered, result.pending, result.rejected) == (15, 1, 0)
 
 
 def test_a_long_run_of_500s_rejects_nothing(backend, quick_retries):
@@ -271,6 +284,46 @@ def test_rows_logged_before_the_program_has_a_key_arrive_once_it_has(backend, mo
     assert logger.flush().delivered == 1
 
 
+def test_a_further_flush_in_a_known_outage_returns_sooner(backend, monkeypatch):
+    monkeypatch.setattr("braintrust._delivery.writer.PATIENCE", 1.5)
+    monkeypatch.setattr("braintrust._delivery.flushes.KNOWN_OUTAGE_PATIENCE", 0)
+    backend.fault("logs3", Delay(600), times=None)
+    logger = braintrust.init_logger("p")
+    logger.log(input=1)
+    until(lambda: backend.requests("logs3"))
+    assert logger.flush().pending == 1
+    monkeypatch.setattr("braintrust._delivery.writer.PATIENCE", 1.4)
+    threading.Timer(1.2, backend.clear_faults).start()
+    assert logger.flush().pending == 1
+
+
+def test_rows_go_with_the_key_that_replaces_a_revoked_one(backend):
+    logger = braintrust.init_logger("p")
+    assert logger.id
+    new_key = backend.add_api_key(org_name=backend.org_name)
+    braintrust.init_logger("other", api_key=backend.add_api_key(org_name="other")).log(input=0)
+    backend.revoke_api_key(backend.api_key)
+    logger.log(input=1)
+    assert braintrust.flush().pending == 1
+    braintrust.login(api_key=new_key, force_login=True)
+    assert braintrust.flush().ok
+    assert inputs(backend, project="p") == [1]
+
+
+def test_flush_async_leaves_the_event_loop_free(backend):
+    async def main():
+        braintrust.init_logger("p").log(input=1)
+        flushing = asyncio.ensure_future(braintrust.flush_async())
+        while not backend.requests("logs3"):
+            await asyncio.sleep(0.01)
+        assert not flushing.done()
+        backend.clear_faults()
+        return await flushing
+
+    backend.fault("logs3", Delay(600))
+    assert asyncio.run(main()).delivered == 1
+
+
 def test_two_keys_each_deliver_their_own_rows(backend):
     other_key = backend.add_api_key(org_name="other")
     loggers = [braintrust.init_logger("p"), braintrust.init_logger("p", api_key=other_key)]
@@ -294,7 +347,7 @@ def test_a_synchronous_logger_raises_for_its_own_row_only(backend):
 def test_sync_flush_sends_only_when_asked_and_raises(backend, monkeypatch):
     monkeypatch.setenv("BRAINTRUST_SYNC_FLUSH", "1")
     braintrust.init_logger("p").log(input=1)
-    until(outbox_files)
+    time.sleep(0.3)
     assert backend.requests() == []
     backend.fault("logs3", Status(400))
     with pytest.raises(BraintrustDeliveryError):

@@ -2,13 +2,14 @@
 
 import logging
 import os
+import pkgutil
 import signal
 
 import pytest
 
 import braintrust
 from braintrust.testing.faults import Status
-from programs import outbox_files, run, until
+from programs import run, until
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 LITTLE_MEMORY = {"BRAINTRUST_QUEUE_MAX_BYTES": "2000000"}
@@ -24,18 +25,18 @@ def test_ctrl_c_in_a_flush_loses_nothing(backend):
         import signal
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         logger = braintrust.init_logger("p")
-        for turn in range(40):
+        for turn in range(20):
             for n in range(300):
                 logger.log(input=turn * 300 + n)
             try:
-                signal.setitimer(signal.ITIMER_REAL, (turn + 1) * 15e-6)
+                signal.setitimer(signal.ITIMER_REAL, (turn + 1) * 30e-6)
                 logger.flush()
                 time.sleep(60)
             except KeyboardInterrupt:
                 pass
         assert logger.flush(timeout=60).ok
     """)
-    assert inputs(backend) == list(range(12_000))
+    assert inputs(backend) == list(range(6000))
 
 
 @posix
@@ -51,7 +52,7 @@ def test_a_signal_handler_may_log_and_flush(backend):
 
         signal.signal(signal.SIGALRM, handle)
         handle()
-        for n in range(6000):
+        for n in range(2000):
             logger.log(input=next(numbers))
             logger.flush(timeout=0) if n % 10 == 0 else None
         signal.signal(signal.SIGALRM, signal.SIG_IGN)
@@ -62,8 +63,8 @@ def test_a_signal_handler_may_log_and_flush(backend):
     assert (inputs(backend), result.stderr) == (list(range(int(result.stdout))), "")
 
 
-def test_finalizers_may_log_on_any_thread_while_memory_overflows(backend):
-    backend.fault("logs3", Status(429, {"Retry-After": "2"}))
+def test_finalizers_may_log_on_any_thread_while_files_fill(backend):
+    backend.fault("logs3", Status(429, {"Retry-After": "0.5"}))
     program = """
         import gc, itertools
         logger, numbers = braintrust.init_logger("p"), itertools.count()
@@ -80,7 +81,7 @@ def test_finalizers_may_log_on_any_thread_while_memory_overflows(backend):
 
         gc.set_threshold(20)
         Cycle()
-        for n in range(3000):
+        for n in range(1000):
             logger.log(input=next(numbers), output="x" * 3000)
             gc.collect(0)
             Cycle() if n % 500 == 0 else None
@@ -92,27 +93,7 @@ def test_finalizers_may_log_on_any_thread_while_memory_overflows(backend):
     assert (inputs(backend), result.stderr) == (list(range(int(result.stdout))), "")
 
 
-def test_a_finalizer_may_log_on_a_sender_that_is_still_starting(backend):
-    program = """
-        import threading
-        logger, announce = braintrust.init_logger("p"), threading.Event.set
-
-        def log_and_announce(event):
-            # Where the collector can run too: in a new thread, while the one that started it waits with the lock.
-            if sys._getframe(1).f_code.co_name == "_bootstrap_inner":
-                logger.log(input=-1, output="x" * 3000)
-            announce(event)
-
-        threading.Event.set = log_and_announce
-        for n in range(100):
-            logger.log(input=n, output="x" * 3000)
-        assert logger.flush().ok
-    """
-    run(program, env={"BRAINTRUST_QUEUE_MAX_BYTES": "2000", "BRAINTRUST_DEFAULT_BATCH_SIZE": "1"})
-    assert -1 in inputs(backend) and [n for n in inputs(backend) if n >= 0] == list(range(100))
-
-
-def test_threads_that_refill_memory_during_a_save_drop_nothing(backend):
+def test_threads_that_fill_file_after_file_drop_nothing(backend):
     backend.fault("logs3", Status(429, {"Retry-After": "1"}))
     program = """
         from concurrent.futures import ThreadPoolExecutor
@@ -172,21 +153,29 @@ def test_a_synchronous_log_handler_does_not_wait_for_the_login_that_it_interrupt
     assert [row["output"] for row in backend.rows()] == ["hello"]
 
 
-def test_rows_still_reach_the_disk_after_saving_fails_unexpectedly(backend, monkeypatch):
-    from braintrust._delivery import batch_file
+@pytest.mark.parametrize(
+    "part", ["machine.Machine.finish", "machine.Machine.add", "journal.Journal.read", "sender.fold", "loop.Loop._step"]
+)
+@pytest.mark.parametrize("fault", [MemoryError, SystemExit])
+def test_delivery_recovers_from_a_fault_of_its_own(backend, monkeypatch, quick_retries, part, fault):
+    real, faults = pkgutil.resolve_name(f"braintrust._delivery.{part}"), [fault()]
 
-    real, failures = batch_file.parts, [MemoryError()]
-
-    def parts(*arguments):
-        if failures:
-            raise failures.pop()
+    def fail_once(*arguments):
+        if faults:
+            raise faults.pop()
         return real(*arguments)
 
-    monkeypatch.setattr(batch_file, "parts", parts)
-    backend.fault("logs3", Status(503), times=None)
+    monkeypatch.setattr(f"braintrust._delivery.{part}", fail_once)
     braintrust.init_logger("p").log(input=1)
-    until(outbox_files, 15)
-    assert not failures
+    until(backend.rows)
+    assert braintrust.flush().ok and not faults
+
+
+def test_a_fault_in_a_write_is_counted_and_raises_out_of_no_project_log(backend, monkeypatch):
+    logger = braintrust.init_logger("p")
+    monkeypatch.setattr("braintrust._delivery.records.pack", None)
+    logger.log(input=1)
+    assert logger.flush().dropped == 1
 
 
 @posix

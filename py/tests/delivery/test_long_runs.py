@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import sys
 
 import pytest
@@ -26,7 +27,7 @@ def test_rows_that_trickle_into_an_outage_share_files(backend, operation):
             loggers[n % 2].log(id=str(n), input=n)
             loggers[0].update_span("0", output=n)
             loggers[0].flush(timeout=0)
-            time.sleep(0.05)
+            time.sleep(0.01)
     """
     run(program, env={"BRAINTRUST_DISABLE_ATEXIT_FLUSH": "1"})
     assert len(outbox_files()) <= 4
@@ -37,16 +38,15 @@ def test_rows_that_trickle_into_an_outage_share_files(backend, operation):
     assert backend.rows(project="a")[0]["output"] == 59
 
 
-def test_a_file_that_is_removed_while_it_grows_costs_only_what_it_held(backend):
+def test_a_file_that_is_removed_while_it_grows_is_written_again(backend):
     backend.fault("login", Status(503), times=None)
     logger = braintrust.init_logger("p")
     logger.log(input=1)
-    until(lambda: outbox_files() and outbox_files()[0].stat().st_size)
-    outbox_files()[0].unlink()
+    shutil.rmtree(outbox_files()[0].parents[3])
     logger.log(input=2)
     until(outbox_files)
     backend.clear_faults()
-    assert (logger.flush().dropped, inputs(backend)) == (1, [2])
+    assert (logger.flush().ok, inputs(backend)) == (True, [1, 2])
 
 
 def test_a_logger_for_each_request_does_not_cost_a_registration_each(backend):
@@ -61,23 +61,70 @@ def test_experiments_that_wait_for_their_registration_hold_no_open_files(backend
     program = """
         for n in range(200):
             braintrust.init("p", f"e{n}").log(input=n, scores={})
-        time.sleep(2.5)
         print(len(os.listdir("/proc/self/fd")))
     """
     assert int(run(program, env=SAVE_ONLY).stdout) < 20
     assert braintrust.flush().delivered == len(backend.objects("experiment")) == 200
 
 
-def test_a_row_that_gets_500_alone_does_not_hold_up_later_rows_for_ever(backend, quick_retries):
+def poisoned(backend):
+    return [request for request in backend.requests("logs3") if b"poison" in request.body]
+
+
+def test_a_row_that_keeps_failing_steps_aside_with_its_later_writes(backend, quick_retries):
     backend.fault("logs3", lambda request: Status(500) if b"poison" in request.body else None, times=None)
     logger = braintrust.init_logger("p")
-    logger.log(id="first", input=0, output="poison")
-    until(lambda: len(backend.requests("logs3")) > 15)
-    logger.log(id="second", input=1)
-    logger.update_span("second", output="later")
-    result = logger.flush(timeout=15)
-    assert (result.delivered, result.rejected, result.pending) == (1, 1, 0)
-    assert [row["output"] for row in backend.rows()] == ["later"]
+    logger.log(id="first", input="poison")
+    assert logger.flush().pending == 1
+    logger.update_span("first", output="later")
+    braintrust.init_logger("p", async_flush=False).log(id="second", input=1)
+    assert [row["id"] for row in backend.rows()] == ["second"]
+    backend.clear_faults()
+    until(lambda: logger.flush().ok)
+    assert {row["id"]: row["output"] for row in backend.rows()} == {"first": "later", "second": None}
+
+
+def test_later_processes_try_such_a_row_only_when_it_is_due(backend):
+    backend.fault("logs3", lambda request: Status(500) if b"poison" in request.body else None, times=None)
+    program = """
+        from braintrust._delivery import machine
+        machine._FIRST_SET_ASIDE = 600
+        braintrust.init_logger("p").log(input=sys.argv[1])
+    """
+    assert "1 undelivered rows are saved" in run(program, "poison").stderr
+    attempts = len(poisoned(backend))
+    for n in range(2):
+        run(program, n)
+    assert (inputs(backend), len(poisoned(backend))) == (["0", "1"], attempts)
+    backend.clear_faults()
+    assert "1 delivered" in command("outbox", "send").stdout
+
+
+def test_such_a_row_does_not_keep_its_delivered_neighbours_on_disk(backend, quick_retries, monkeypatch):
+    monkeypatch.setattr("braintrust._delivery.journal._COMPACT_AFTER", 0)
+    backend.fault("logs3", lambda request: Status(500) if b"poison" in request.body else None, times=None)
+    logger = braintrust.init_logger("p")
+    for n in range(40):
+        logger.log(input=n, output="poison" if n in (20, 30) else "delivered!" * 2000)
+    assert logger.flush().pending == 2
+    until(lambda: not any(b"delivered!" in path.read_bytes() for path in outbox_files()))
+    backend.clear_faults()
+    until(lambda: logger.flush().ok)
+    assert inputs(backend) == list(range(40))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts files in /proc")
+def test_keys_that_are_no_longer_used_leave_one_thread_and_no_open_file(backend):
+    program = """
+        import threading
+        files = len(os.listdir("/proc/self/fd"))
+        for key in sys.argv[1:]:
+            braintrust.init_logger("p", api_key=key).log(input=1)
+        assert braintrust.flush().ok
+        while threading.active_count() > 2 or len(os.listdir("/proc/self/fd")) > files + 1:
+            time.sleep(0.1)
+    """
+    run(program, *(backend.add_api_key() for _ in range(30)))
 
 
 def test_500s_from_an_outage_are_not_held_against_a_row(backend, quick_retries):
@@ -129,25 +176,24 @@ def test_rows_on_disk_are_kept_when_they_are_rejected_into_a_full_outbox(backend
     monkeypatch.setenv("BRAINTRUST_OUTBOX_MAX_BYTES", "1")
     backend.fault("logs3", Status(400))
     assert braintrust.flush().rejected == 1
-    assert [path.parent.name for path in outbox_files()] == ["rejected"]
+    assert [path.parents[1].name for path in outbox_files()] == ["rejected"]
 
 
 def test_a_left_file_that_cannot_be_read_now_is_not_overtaken_or_passed_over(backend, monkeypatch):
-    from braintrust._delivery import batch_file
+    from braintrust._runtime import raw_files
 
     run("braintrust.init_logger('p').log(id='a', input=1)", env=SAVE_ONLY)
     run("braintrust.init_logger('p').update_span('a', output=2)", env=SAVE_ONLY)
-    real, first = batch_file.read_header, outbox_files()
-    first = min(path.name for path in first)
+    real, first = raw_files.open_raw, min(path.name for path in outbox_files())
 
-    def read_header(path):
+    def open_raw(path, flags):
         if os.path.basename(path) == first:
             raise OSError(errno.EMFILE, "Too many open files")
-        return real(path)
+        return real(path, flags)
 
     with monkeypatch.context() as patch:
-        patch.setattr(batch_file, "read_header", read_header)
-        result = braintrust.flush()
+        patch.setattr(raw_files, "open_raw", open_raw)
+        result = braintrust.flush(timeout=0.5)
         assert (result.ok, backend.rows()) == (False, [])
         assert "Too many open files" in str(result.error)
     assert braintrust.flush().ok
@@ -180,7 +226,9 @@ def test_a_key_that_is_loaded_late_is_found_in_time_to_save_the_rows(backend):
         logger.log(input=1)
         logger.flush()
         os.environ["BRAINTRUST_API_KEY"] = key
-        time.sleep(2.5)
+        while not os.path.isdir(os.path.expanduser("~/.braintrust/outbox/v2/accounts")):
+            time.sleep(0.1)
+        time.sleep(0.5)
         os._exit(0)
     """
     run(program)

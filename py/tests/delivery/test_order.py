@@ -36,7 +36,7 @@ def test_order_holds_between_a_project_s_name_and_its_id(backend):
 def test_a_later_process_sends_what_was_left_before_its_own_merge(backend):
     backend.fault("logs3", Status(503), times=None)
     process = start("braintrust.init_logger('p').log(id='row', input='in'); time.sleep(60)")
-    until(outbox_files)
+    until(lambda: backend.requests("logs3"))
     process.kill()
     process.communicate()
     backend.clear_faults()
@@ -93,7 +93,7 @@ def test_a_rejected_write_is_sent_again_before_a_later_one_that_still_waits(back
     def refuse_once_the_update_waits(request):
         process.stdin.write("\n")
         process.stdin.flush()
-        until(lambda: len(outbox_files()) == 2)
+        until(lambda: any(b'"out"' in path.read_bytes() for path in outbox_files()))
         return Status(403)
 
     backend.fault("logs3", refuse_once_the_update_waits, Delay(600))

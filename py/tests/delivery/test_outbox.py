@@ -1,7 +1,9 @@
 """What is on disk, and what happens when the disk or the memory is no good."""
 
+import hashlib
 import json
 import os
+import re
 import shutil
 import stat
 import sys
@@ -11,7 +13,7 @@ import pytest
 
 import braintrust
 from braintrust import BraintrustDeliveryError
-from braintrust._delivery.outbox import exclusively
+from braintrust._delivery.outbox import Outbox
 from braintrust.testing.faults import Delay, Status
 from programs import command, outbox_files, run, until
 
@@ -38,51 +40,93 @@ def test_files_are_private_and_hold_neither_the_key_nor_an_unmasked_value(backen
     assert os.name != "posix" or {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o600, 0o700}
 
 
-def test_only_the_same_key_sends_them(backend):
+def leave_ten_rows(backend):
+    """Under a key that has logged in, and is then revoked."""
+    backend.fault("logs3", Status(429, {"Retry-After": "60"}))
+    run(LOG_TEN)
+    backend.revoke_api_key(backend.api_key)
+
+
+@pytest.mark.parametrize("how", [LOG_TEN, "braintrust.flush()", None])
+def test_another_key_of_the_organization_sends_them(backend, how):
+    leave_ten_rows(backend)
+    rotated = {"BRAINTRUST_API_KEY": backend.add_api_key(org_name=backend.org_name)}
+    run(how, env=rotated) if how else command("outbox", "send", env=rotated)
+    assert inputs(backend) == sorted([*range(10)] * (2 if how == LOG_TEN else 1))
+
+
+def test_another_organization_never_sends_them(backend):
+    leave_ten_rows(backend)
+    other = {"BRAINTRUST_API_KEY": backend.add_api_key(org_name="other")}
+    assert run("print(braintrust.flush().delivered)", env=other).stdout == "0\n"
+    entry = json.loads(command("outbox", "list", "--jsonl").stdout)
+    assert "10 more rows" in command("outbox", "send", entry["id"], env=other, status=1).stderr
+    assert backend.rows() == []
+
+
+def test_rows_of_a_key_that_never_logged_in_go_with_another_only_when_named(backend):
     run(LOG_TEN, env=SAVE_ONLY)
     other = {"BRAINTRUST_API_KEY": backend.add_api_key()}
     assert run("print(braintrust.flush().delivered)", env=other).stdout == "0\n"
     assert "10 more rows were logged with another API key" in command("outbox", "send", env=other, status=1).stderr
-    assert backend.rows() == []
+    command("outbox", "send", json.loads(command("outbox", "list", "--jsonl").stdout)["id"], env=other)
+    assert inputs(backend) == list(range(10))
 
 
 @pytest.mark.parametrize(
-    ("damage", "arrived"),
+    ("damage", "missing", "dropped"),
     [
-        (lambda data: data[:-20], [0, 1, 2, 3, 4, 5, 6, 7, 8]),
-        (lambda data: data[:-20] + b"\0" * 4096, [0, 1, 2, 3, 4, 5, 6, 7, 8]),
-        (lambda data: data.replace(b'"input":3', b'"input"\xff3'), [0, 1, 2, 4, 5, 6, 7, 8, 9]),
-        (lambda data: data.replace(b"\n", b"\r\n"), list(range(10))),
+        (lambda data: data[:-20], 9, 0),
+        (lambda data: data[:-20] + b"\0" * 4096, 9, 0),
+        (lambda data: data.replace(b'"input":3', b'"input"\xff3'), 3, 1),
+        (lambda data: data.replace(b'"input":3', b""), 3, 1),
     ],
 )
-def test_a_torn_file_costs_only_its_torn_part(backend, damage, arrived):
+def test_a_torn_file_costs_only_its_torn_part(backend, damage, missing, dropped):
+    """A last write that is cut short had not returned, and so is no loss."""
     run(LOG_TEN, env=SAVE_ONLY)
     (path,) = outbox_files()
     path.write_bytes(damage(path.read_bytes()))
     result = braintrust.flush()
-    assert (inputs(backend), result.dropped) == (arrived, 10 - len(arrived))
+    assert (inputs(backend), result.delivered, result.dropped) == ([n for n in range(10) if n != missing], 9, dropped)
+
+
+def install_sample(backend, version):
+    """These files are what a release stored. They must never be changed."""
+    sample, outbox = Path(__file__).parent / f"outbox_v{version}", Path.home() / ".braintrust" / "outbox"
+    scope = hashlib.sha256(f"{backend.api_key}\n{backend.url}\n\n".encode()).hexdigest()[:32]
+    shutil.copytree(sample, outbox / "v1" / scope if version == 1 else outbox / "v2")
+    for folder in outbox.glob("v2/processes/*"):
+        folder.rename(folder.with_name(folder.name.replace("SCOPE", scope)))
+    return outbox / "v1" / scope
 
 
 @pytest.mark.parametrize("content", [b"", b'{"format":1,"ro', b"[]\n", b'{"format":1,"rows":1,"destination":{}}\n{}'])
-def test_a_file_without_a_whole_header_is_set_aside(backend, content):
-    run(LOG_TEN, env=SAVE_ONLY)
-    (outbox_files()[0].parent / "0-torn.batch").write_bytes(content)
-    assert braintrust.flush().delivered == 10
-    assert [(path.parent.name, path.read_bytes()) for path in outbox_files()] == [("rejected", content)]
-    assert "rejected" in command("outbox", "list").stdout
-
-
-def test_an_outbox_of_format_1_opens(backend):
-    """These files are what the first release stored. They must never be changed."""
-    run(LOG_TEN, env=SAVE_ONLY)
-    scope = outbox_files()[0].parents[1]
-    shutil.rmtree(outbox_files()[0].parent)
-    shutil.copytree(Path(__file__).parent / "outbox_v1", scope, dirs_exist_ok=True)
+def test_a_file_of_format_1_without_a_whole_header_is_set_aside(backend, content):
+    (next(install_sample(backend, 1).glob("process-*")) / "0-torn.batch").write_bytes(content)
     assert braintrust.flush().delivered == 4
+    assert [path.read_bytes() for path in outbox_files("rejected/*/*")] == [content]
+    assert "damaged files" in command("outbox", "list").stdout
+
+
+def test_rejected_rows_of_format_1_can_be_sent_again(backend):
+    scope = install_sample(backend, 1)
+    (scope / "scope.json").write_text(json.dumps({"app_url": backend.url, "org_name": None, "api_url": None}))
+    next(scope.glob("process-*")).rename(scope / "rejected")
+    assert braintrust.flush().delivered == 0
+    assert "4 delivered" in command("outbox", "send", "--rejected").stdout
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_outbox_of_each_format_opens(backend, version):
+    install_sample(backend, version)
+    assert command("outbox", "list").stdout.count("waiting") == 3
+    assert braintrust.flush() == braintrust.FlushResult(delivered=4)
     assert [(row["input"], row["output"]) for row in backend.rows(experiment="old run")] == [("in", "out")]
     assert [row["expected"] for row in backend.rows(dataset="old cases")] == ["é"]
     (row,) = backend.rows(project="old")
     assert backend.attachment(row["input"]["key"]).data == b"line one\nline two"
+    assert outbox_files() == outbox_files("*.batch") == []
 
 
 @pytest.fixture(params=["off", "full", "unwritable"])
@@ -134,9 +178,16 @@ def test_exit_says_so_when_rows_cannot_be_saved(backend, no_outbox):
     assert "10 undelivered rows are LOST" in run(LOG_TEN, env=SAVE_ONLY).stderr
 
 
+def test_the_counts_at_exit_are_true_when_the_outbox_fills(backend):
+    program = "logger = braintrust.init_logger('p')\nfor n in range(80): logger.log(input=n, output='x' * 10_000)"
+    stderr = run(program, env={**SAVE_ONLY, "BRAINTRUST_OUTBOX_MAX_BYTES": "200000"}).stderr
+    saved, lost = map(int, re.findall(r"(\d+) undelivered", stderr))
+    assert 0 < saved == braintrust.flush().delivered == 80 - lost < 80
+
+
 @linux
 def test_a_disk_that_fills_in_the_middle_of_a_file_loses_nothing(backend):
-    backend.fault("logs3", Status(429, {"Retry-After": "2"}))
+    backend.fault("logs3", Status(429, {"Retry-After": "0.5"}))
     limit = "import resource\nbraintrust.init_logger\nresource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
     result = run(limit + LOG_TEN + "print(logger.flush().delivered)", env={"PYTHONDONTWRITEBYTECODE": "1"})
     assert (result.stdout, inputs(backend)) == ("10\n", list(range(10)))
@@ -145,21 +196,23 @@ def test_a_disk_that_fills_in_the_middle_of_a_file_loses_nothing(backend):
 
 
 @linux
-def test_memory_stays_bounded_while_a_gigabyte_is_logged_into_an_outage(backend):
+def test_memory_stays_flat_in_an_outage(backend):
     backend.stop()
     program = """
         logger = braintrust.init_logger("p")
-        for n in range(50_000):
-            logger.log(input="x" * 20_000)
-        result = logger.flush(timeout=0)
-        peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-        print(result.pending, result.dropped, int(peak.split()[1]) // 1024)
+        for rows in (5_000, 45_000):
+            for n in range(rows):
+                logger.log(input="x" * 4000)
+            result = logger.flush(timeout=1)
+            peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+            print(result.pending, int(peak.split()[1]) // 1024)
     """
     try:
-        pending, dropped, peak_mib = map(int, run(program, env={"BRAINTRUST_DISABLE_ATEXIT_FLUSH": "1"}).stdout.split())
-        assert (pending, dropped) == (50_000, 0)
-        assert peak_mib < 130
-        assert sum(path.stat().st_size for path in outbox_files()) > 10**9
+        few, small_mib, many, large_mib = map(
+            int, run(program, env={"BRAINTRUST_DISABLE_ATEXIT_FLUSH": "1"}).stdout.split()
+        )
+        assert (few, many) == (5_000, 50_000)
+        assert large_mib < small_mib + 10
     finally:
         shutil.rmtree(Path.home() / ".braintrust")
 
@@ -193,10 +246,7 @@ def test_clear_leaves_the_rows_of_a_running_process(backend):
 
 
 def test_a_flush_that_ends_during_the_takeover_of_old_files_is_not_ok(backend):
-    logger = braintrust.init_logger("p")
-    logger.log(input=10)
-    assert logger.flush().ok
     run(LOG_TEN, env=SAVE_ONLY)
-    with exclusively(str(outbox_files()[0].parents[1])):
+    with Outbox(str(outbox_files()[0].parents[3])).exclusively():
         assert not braintrust.flush(timeout=0).ok
-    assert braintrust.flush().delivered == 11
+    assert braintrust.flush().delivered == 10

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ logger = braintrust.init_logger("p")
 for n in range(10):
     logger.log(input=n)
 """
+IMPATIENT = "from braintrust._delivery import writer\nwriter.EXIT_PATIENCE = 0.5\n"
 
 
 def inputs(backend):
@@ -57,10 +59,8 @@ def test_a_first_row_from_an_exit_hook_arrives(backend):
 )
 def test_exit_during_an_outage_leaves_soon_and_the_next_process_sends(backend, operation, fault):
     backend.fault(operation, fault, times=None)
-    began = time.monotonic()
-    stderr = run(LOG_TEN).stderr
-    assert time.monotonic() - began < 20
-    assert f"10 undelivered rows are saved in {outbox_files()[0].parents[1]}" in stderr
+    stderr = run(IMPATIENT + LOG_TEN).stderr
+    assert f"10 undelivered rows are saved in {outbox_files()[0].parents[3]}" in stderr
     backend.stop()
     backend.clear_faults()
     backend.start()
@@ -70,8 +70,9 @@ def test_exit_during_an_outage_leaves_soon_and_the_next_process_sends(backend, o
 
 
 def test_exit_keeps_sending_while_uploads_succeed(backend):
-    backend.fault("logs3", Delay(3.5), times=None)
-    result = run(LOG_TEN, env={"BRAINTRUST_DEFAULT_BATCH_SIZE": "1"})
+    backend.fault("logs3", Delay(1.2), times=None)
+    impatient = "from braintrust._delivery import writer\nwriter.EXIT_PATIENCE = 2.2\n"
+    result = run(impatient + LOG_TEN, env={"BRAINTRUST_DEFAULT_BATCH_SIZE": "1"})
     assert (result.stderr, inputs(backend)) == ("", list(range(10)))
 
 
@@ -91,6 +92,8 @@ def test_sigterm_delivers_the_queue_and_still_ends_the_process(backend):
 def test_sigterm_in_a_busy_loop_during_an_outage_saves_every_row(backend):
     backend.fault("logs3", Status(503), times=None)
     process = start("""
+        from braintrust._delivery import writer
+        writer.EXIT_PATIENCE = 0.5
         logger = braintrust.init_logger("p")
         for n in range(10**6):
             logger.log(input=n)
@@ -114,12 +117,104 @@ def test_a_program_s_own_sigterm_handler_stays(backend):
     assert inputs(backend) == list(range(10))
 
 
-def test_a_kill_two_seconds_after_logging_loses_nothing(backend):
-    backend.fault("*", Delay(600), times=None)
-    process = start(LOG_TEN + "time.sleep(2)\nos._exit(9)")
-    process.communicate()
+@posix
+@pytest.mark.parametrize("ending", ["os.kill(os.getpid(), 9)", "os._exit(9)", "os.abort()"])
+def test_no_ending_loses_a_row_or_its_attachment(backend, ending):
+    backend.fault("login", Delay(600))
+    attach = "logger.log(input=10, output=braintrust.Attachment(data=b'x', filename='x', content_type='a/b'))\n"
+    start(LOG_TEN + attach + ending).communicate()
     backend.clear_faults()
-    assert braintrust.flush().delivered == 10
+    assert braintrust.flush() == braintrust.FlushResult(delivered=12)
+
+
+@posix
+@pytest.mark.parametrize(
+    ("otherwise", "status"), [("signal.signal(15, signal.SIG_DFL); os.kill(os.getpid(), 15)", -15), ("sys.exit(3)", 3)]
+)
+def test_a_program_that_chains_to_the_previous_handler_does_what_it_would_without_us(backend, otherwise, status):
+    program = f"""
+import signal
+def handle(*arguments):
+    if callable(previous):
+        previous(*arguments)
+    else:
+        {otherwise}
+previous = signal.signal(15, handle)
+os.kill(os.getpid(), 15)
+time.sleep(60)
+"""
+    run(LOG_TEN + program, status=status)
+    assert braintrust.flush().ok and inputs(backend) == list(range(10))
+
+
+@posix
+def test_the_sigterm_handler_can_be_switched_off(backend):
+    off = {"BRAINTRUST_DISABLE_SIGTERM_HANDLER": "1", "BRAINTRUST_SYNC_FLUSH": "1"}
+    run(LOG_TEN + "os.kill(os.getpid(), 15)\ntime.sleep(60)", status=-signal.SIGTERM, env=off)
+    assert backend.requests() == []
+
+
+@posix
+@pytest.mark.parametrize("before", ["braintrust.init_logger('p')\n", LOG_TEN + "logger.flush(); time.sleep(0.5)\n"])
+def test_with_nothing_to_deliver_sigterm_ends_a_long_call_into_c(backend, before):
+    process = start(before + "print()\nsum(range(10**12))")
+    process.stdout.readline()
+    time.sleep(0.1)
+    process.terminate()
+    try:
+        assert process.wait(20) == -signal.SIGTERM
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@posix
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_worker_in_a_long_call_into_c_ends_and_a_parent_that_never_logged_sends_its_rows(backend, method):
+    run(f"""
+        import multiprocessing
+
+        def work(ready):
+            braintrust.init_logger("p").log(input=1)
+            ready.send(None)
+            sum(range(10**12))
+
+        if __name__ == "__main__":
+            ours, theirs = multiprocessing.Pipe()
+            worker = multiprocessing.get_context({method!r}).Process(target=work, args=(theirs,))
+            worker.start()
+            ours.recv()
+            time.sleep(0.1)
+            worker.terminate()
+            worker.join(20)
+            status = worker.exitcode
+            worker.kill()
+            assert status == -15
+    """)
+    assert inputs(backend) == [1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a namespace of process ids")
+def test_process_1_ends_on_sigterm(backend):
+    unshare = ["unshare", "--user", "--pid", "--fork"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not make a namespace of process ids")
+    program = f"import braintrust, os, time{LOG_TEN}assert os.getpid() == 1\nos.kill(1, 15)\ntime.sleep(60)"
+    assert subprocess.run([*unshare, sys.executable, "-c", program], timeout=30).returncode == 128 + 15
+    assert inputs(backend) == list(range(10))
+
+
+@posix
+def test_a_running_parent_sends_what_a_bare_fork_left(backend):
+    process = start("""
+        logger = braintrust.init_logger("p")
+        if os.fork() == 0:
+            logger.log(input=1)
+            os._exit(0)
+        input()
+    """)
+    until(backend.rows, 10)
+    assert process.communicate("\n") == ("", "")
 
 
 @posix
@@ -158,7 +253,8 @@ def test_pool_workers_deliver_without_a_flush(backend, method, ending):
             {ending}
             pool.join()
     """)
-    assert times_sent(backend) == list(range(21))
+    # A worker that is ended in the middle of a request cannot know that it arrived.
+    assert (times_sent if ending == "pool.close()" else inputs)(backend) == list(range(21))
 
 
 @posix
@@ -205,10 +301,11 @@ def test_forking_while_other_threads_log_never_deadlocks(backend):
 def test_a_running_process_s_rows_are_not_taken_from_it(backend):
     backend.fault("logs3", Status(429, {"Retry-After": "600"}))
     process = start(LOG_TEN + "sys.stdin.readline()")
-    until(outbox_files)
+    until(lambda: backend.requests("logs3"))
     assert braintrust.flush().delivered == 0
-    process.communicate("\n")
-    assert braintrust.flush().delivered == 10
+    process.kill()
+    process.communicate()
+    until(lambda: inputs(backend) == list(range(10)), 10)
 
 
 def test_processes_that_start_together_send_what_was_left_once(backend):
@@ -225,14 +322,11 @@ def test_a_saved_write_does_not_undo_a_later_one_that_arrived_just_before_a_kill
         logger = braintrust.init_logger("p")
         logger.log(id="row", output="early")
         logger.log(id="stuck")
-        input()
         logger.update_span("row", output="late")
         logger.flush()
     """
     process = start(code, env={"BRAINTRUST_SYNC_FLUSH": "1", "BRAINTRUST_DEFAULT_BATCH_SIZE": "1"})
-    until(outbox_files)
-    print(file=process.stdin, flush=True)
-    until(lambda: backend.rows())
+    until(lambda: [row["output"] for row in backend.rows()] == ["late"])
     process.kill()
     process.communicate()
     backend.clear_faults()

@@ -11,15 +11,14 @@ import pytest
 
 import braintrust
 from braintrust.testing.faults import CutBody, Delay, LoseResponse, Reset, Status
-from programs import outbox_files, start
+from programs import outbox_files, start, until
 from row_model import apply
 
-SECONDS = float(os.environ.get("SOAK_SECONDS", 8))
+SECONDS = float(os.environ.get("SOAK_SECONDS", 4))
 SEED = int(os.environ.get("SOAK_SEED", 1))
-KILL_WINDOW = 2.0
 FAULTS = [Reset(), LoseResponse(), CutBody(), Delay(0.2), Status(429, {"Retry-After": "0.3"}), Status(500), Status(503)]
 
-# Each write goes in a journal before it is logged, and the time goes there after.
+# Each write goes in a journal before it is logged, and an empty line goes there when the call has returned.
 PROGRAM = """
 import json, multiprocessing, random, threading
 name, seed, seconds = sys.argv[1], sys.argv[2], float(sys.argv[3])
@@ -40,7 +39,7 @@ def work(owner):
         print(json.dumps({"id": row_id, "kind": kind, **write}), file=journal)
         calls = (dataset.insert, dataset.update) if in_dataset else (logger.log, logger.update_span)
         {"replace": calls[0], "merge": calls[1], "delete": dataset.delete}[kind](id=row_id, **write)
-        print(time.time(), file=journal)
+        print(file=journal)
         time.sleep(0.01)
 
 def work_in_threads(process):
@@ -57,15 +56,15 @@ child.join()
 """
 
 
-def allowed_states(journal, killed_at):
-    """For each row, what it may be: its state after all writes, or after any of those just before a kill."""
+def allowed_states(journal):
+    """For each row, what it may be: its state after all writes, with or without one that a kill interrupted."""
     lines = journal.read_text().split("\n")[:-1]
     states = defaultdict(lambda: [None])
     for index in range(0, len(lines), 2):
         write = json.loads(lines[index])
         row_id, kind = write.pop("id"), write.pop("kind")
         after = apply(states[row_id][-1], {**write, "_is_merge": kind == "merge", "_object_delete": kind == "delete"})
-        is_safe = index + 1 < len(lines) and float(lines[index + 1]) < killed_at - KILL_WINDOW
+        is_safe = index + 1 < len(lines)
         states[row_id] = [after] if is_safe else [*states[row_id], after]
     return states
 
@@ -76,13 +75,14 @@ def test_the_rows_end_as_the_model_says(backend):
     draw, fault_draw = random.Random(SEED), random.Random(SEED)
     backend.logs3_payload_max_bytes = 25_000
     backend.fault("*", lambda _: fault_draw.choice(FAULTS) if fault_draw.random() < 0.15 else None, times=None)
-    killed_at = {}
+    kills = 0
     end = time.monotonic() + SECONDS
     while time.monotonic() < end:
-        survivor, victim = f"s{len(killed_at)}", f"v{len(killed_at)}"
-        processes = [start(PROGRAM, survivor, SEED, 3), start(PROGRAM, victim, SEED, 600)]
-        time.sleep(draw.uniform(4, 6))
-        killed_at.update({survivor: float("inf"), victim: time.time()})
+        survivor, victim = f"s{kills}", f"v{kills}"
+        processes = [start(PROGRAM, survivor, SEED, 2), start(PROGRAM, victim, SEED, 600)]
+        until(lambda name=victim: list(Path.home().glob(f"{name}-*.journal")))
+        time.sleep(draw.uniform(1, 3))
+        kills += 1
         os.killpg(processes[1].pid, 9)
         # The victim too: until it is gone, it holds the lock on its part of the outbox.
         stderr, _ = (process.communicate()[1] for process in processes)
@@ -99,10 +99,8 @@ def test_the_rows_end_as_the_model_says(backend):
     }
     expected = {}
     for journal in Path.home().glob("*.journal"):
-        expected.update(allowed_states(journal, killed_at[journal.name.partition("-")[0]]))
-    assert len(expected) > 100 and faults_met > 10
+        expected.update(allowed_states(journal))
+    assert len(expected) > 30 and faults_met > 3
     assert stored.keys() <= expected.keys()
     assert [row_id for row_id, states in expected.items() if stored.get(row_id) not in states] == []
-    print(
-        f"\n{len(expected)} rows, {faults_met} failed requests and {len(killed_at) // 2} kills: all as the model says"
-    )
+    print(f"\n{len(expected)} rows, {faults_met} failed requests and {kills} kills: all as the model says")

@@ -1,8 +1,5 @@
-"""Takes logged rows and sees that they arrive.
+"""Takes logged rows and sees that they arrive. Other layers use `writer`: write, attach and flush.
 
-`writer` puts encoded rows in the `inbox`. The `keeper` makes batches of them, which `backlog` holds in memory or in
-the `outbox`. `lanes` puts batches in order for each destination, and `workers` runs what `rows` and `uploads` send.
+A write is appended to the `journal`, whose `segments` are files in the `outbox`. One thread, the `loop`, reads the
+journal into the `machine`, which decides what is sent when. A `sender` makes the request and reports the outcome.
 """
-
-# First, so that its hook is the last of ours before a fork. The others let threads run on.
-from . import threads as threads

@@ -1,100 +1,102 @@
-"""Looks over the whole outbox, and changes it on a person's request."""
+"""Looks over the whole outbox, and changes it on a person's request. Use it within `Outbox.exclusively`."""
 
 import contextlib
-import json
 import os
-import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from braintrust._runtime.files import make_private_folder, remove_quietly
-from braintrust._session.destinations import label
+import msgspec
 
-from . import batch_file, outbox
+from braintrust._runtime.files import entries as paths_in, remove_quietly
+
+from . import format1, outbox, records
+from .segments import Segment
 
 State = Literal["waiting", "sending", "rejected"]
 
 
 @dataclass
 class Entry:
-    """The batches in one state for one destination. Those that are `sending` belong to a running process."""
+    """The rows in one state for one destination. Those that are `sending` belong to a running process."""
 
     id: str
     scope: str
     state: State
     destination: dict[str, Any]
-    rows: int = 0
     bytes: int = 0
     reason: str | None = None
+    row_ids: set[int] = field(default_factory=set)
     paths: list[str] = field(default_factory=list)
 
     @property
-    def label(self) -> str:
-        to = self.destination
-        if not to:
-            return "attachments" if self.rows else "damaged files"
-        name = to.get("fields", {}).get("name") or to.get("id")
-        return label(to["kind"], name, to.get("project_name") or to.get("project_id"))
+    def rows(self) -> int:
+        return len(self.row_ids)
 
 
-def scopes() -> list[str]:
-    root = outbox.root_folder()
-    return [path for path in outbox.entries(root) if os.path.isdir(path)] if root else []
-
-
-def about(scope: str) -> dict[str, Any]:
-    """The scope's `app_url`, `org_name` and `api_url`."""
-    with contextlib.suppress(OSError, ValueError), open(os.path.join(scope, "scope.json"), "rb") as file:
-        return dict(json.load(file))
-    return {}
-
-
-@contextlib.contextmanager
-def entries(scope: str) -> Iterator[list[Entry]]:
-    """No process takes over waiting batches until the block ends."""
-    with outbox.exclusively(scope):
-        folders: list[tuple[str, State]] = [(os.path.join(scope, outbox.REJECTED), "rejected")]
-        folders += [
-            (path, "waiting" if outbox.is_orphan(path) else "sending") for path in outbox.process_folders(scope)
-        ]
-        found: dict[tuple[str, State], Entry] = {}
-        for folder, state in folders:
-            for path in outbox.entries(folder):
-                # A running process removes its files as they are delivered.
-                with contextlib.suppress(FileNotFoundError):
-                    if path.endswith(outbox.BATCH):
-                        _count(found, scope, state, path)
-        yield list(found.values())
-
-
-def _count(found: dict[tuple[str, State], Entry], scope: str, state: State, path: str) -> None:
-    size = os.path.getsize(path)
-    header = batch_file.read_header(path) or {"rows": 0, "reason": "The file's header is torn"}
-    destination = header.get("destination") or {}
-    id = destination.get("token", os.path.basename(scope))[:8]
-    entry = found.setdefault((id, state), Entry(id, scope, state, destination))
-    entry.rows += header["rows"]
-    entry.bytes += size
-    entry.reason = header.get("reason") or entry.reason
-    entry.paths.append(path)
+def entries(box: outbox.Outbox) -> list[Entry]:
+    folders: list[tuple[str, str, State]] = [(scope, path, "rejected") for scope, path in box.rejected_folders()]
+    folders += [
+        (scope, path, "waiting" if outbox.is_abandoned(path) else "sending") for scope, path in box.process_folders()
+    ]
+    found: dict[tuple[str, State], Entry] = {}
+    for scope, folder, state in sorted(folders):
+        for path in paths_in(folder):
+            # A running process removes its files as they are delivered.
+            with contextlib.suppress(FileNotFoundError):
+                if path.endswith((outbox.SEGMENT, format1.BATCH)):
+                    _count(found, scope, state, path)
+    return [entry for entry in found.values() if entry.row_ids or not entry.destination]
 
 
 def delete(entry: Entry) -> None:
+    """Its files may hold other destinations' rows too."""
     for path in entry.paths:
-        remove_quietly(path)
-        remove_quietly(path + outbox.TARGET)
+        segment, is_shared = Segment("", path, 0), False
+        with contextlib.closing(segment):
+            scanned = segment.scanner.scan(segment.size(), is_final=True) if path.endswith(outbox.SEGMENT) else ()
+            for record in scanned:
+                if record.token.decode(errors="replace").startswith(entry.id):
+                    segment.mark(*records.settled_mark(record.offset, record.size))
+                else:
+                    is_shared |= record.kind != records.DESTINATION
+        if not is_shared:
+            remove_quietly(path)
+            remove_quietly(path + format1.TARGET)
 
 
-def release(entry: Entry, is_named: bool, experiment_id: str | None) -> None:
-    """Make rejected batches wait again.
+def make_waiting(box: outbox.Outbox, entry: Entry, scope: str) -> None:
+    """Hand its files to the next process with that scope."""
+    lock = box.new_folder(scope)
+    try:
+        for path in entry.paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.replace(path, os.path.join(lock.folder, os.path.basename(path)))
+    finally:
+        lock.release()
 
-    If a person named the entry, those of an experiment in doubt go to `experiment_id`, or to a new one.
-    """
-    folder = os.path.join(entry.scope, outbox.PROCESS + "released")
-    make_private_folder(folder)
-    destination = entry.destination
-    if is_named and destination.get("kind") == "experiment" and "id" not in destination:
-        outbox.overrule_registration(entry.scope, destination["token"], experiment_id)
-    for path in entry.paths:
-        shutil.move(path, folder)
+
+def _count(found: dict[tuple[str, State], Entry], scope: str, state: State, path: str) -> None:
+    def entry_for(token: str) -> Entry:
+        entry = found.setdefault((token[:8], state), Entry(token[:8], scope, state, {}))
+        if path not in entry.paths[-1:]:
+            entry.paths.append(path)
+        return entry
+
+    segment = Segment("", path, 0)
+    try:
+        if path.endswith(format1.BATCH):
+            segment.memory = bytearray(format1.converted(path)[0])
+        for record in segment.scanner.scan(segment.size(), is_final=True):
+            entry = entry_for(record.token.decode(errors="replace"))
+            if record.kind == records.DESTINATION:
+                entry.destination = msgspec.json.decode(records.unpack(segment.read(record.offset, record.size))[1])
+                entry.reason = entry.destination.get("reason") or entry.reason
+            else:
+                entry.row_ids.add(hash(record.id))
+                entry.bytes += record.size
+                if record.retry_at:
+                    entry.reason = entry.reason or "Some rows keep failing, and are tried at growing intervals"
+    except (ValueError, msgspec.DecodeError) as error:
+        entry_for(scope).reason = f"A file cannot be read: {error}"
+    finally:
+        segment.close()

@@ -5,19 +5,22 @@ import logging
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from braintrust._runtime import env
 from braintrust.api.errors import BraintrustAPIError
+
+from .protocols import Destination
 
 log = logging.getLogger("braintrust")
 
 
 @dataclass(frozen=True)
 class FlushResult:
-    """Counts of rows since the process started. An attachment counts as a row, and so does each later update."""
+    """Counts of rows since the process started. An attachment counts as a row, and so does an update after a flush."""
 
     delivered: int = 0
-    #: Still being tried, from memory or from the outbox.
+    #: Still being tried.
     pending: int = 0
     #: Refused by the server, and kept in the outbox with the reason.
     rejected: int = 0
@@ -51,6 +54,38 @@ def total(results: Iterable[FlushResult]) -> FlushResult:
         dropped += result.dropped
         error = result.error or error
     return FlushResult(delivered, pending, rejected, dropped, error)
+
+
+class Tallies:
+    """What became of each destination's rows. Only the loop changes it, and any thread may read it."""
+
+    def __init__(self) -> None:
+        self._results: dict[object, FlushResult] = {}
+        self._counted: set[int] = set()
+
+    def add(self, destination: Destination | None, **counts: Any) -> None:
+        key = destination.keys[0] if destination else None
+        self._results[key] = total((self._results.get(key, FlushResult()), FlushResult(**counts)))
+
+    def delivered(self, destination: Destination, rows: Iterable[int]) -> None:
+        """A span's start and end may be sent apart, by chance, and still count as one row."""
+        salt = hash(destination.keys[0])
+        new = {row ^ salt for row in rows} - self._counted
+        if len(self._counted) > 20_000:
+            self.count_anew()
+        self._counted |= new
+        self.add(destination, delivered=len(new))
+
+    def count_anew(self) -> None:
+        self._counted = set()
+
+    def result(self, keys: Iterable[object] | None) -> FlushResult:
+        results = self._results
+        return total(results[key] for key in (list(results) if keys is None else keys) if key in results)
+
+
+class RegistrationError(BraintrustAPIError, ValueError):
+    """An experiment cannot be registered, and trying again would not help or would not be safe."""
 
 
 class BraintrustDeliveryError(BraintrustAPIError):

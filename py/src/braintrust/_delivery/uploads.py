@@ -1,92 +1,94 @@
-"""Uploads an attachment: reserve its key, put the bytes, and mark it done."""
+"""Uploads an attachment: reserve its key, put the bytes, and mark it done.
+
+The service gives out a key's upload URL once. If that answer is lost, or the URL expires, a new key is reserved.
+"""
 
 import contextlib
-from typing import TYPE_CHECKING, Any
+import time
+from typing import Any
 
+from braintrust._rows.ids import new_uuid
 from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, is_outage, may_have_run
 
-from .backlog import Backlog, Batch
-from .workers import Task, is_refusal
+from . import records
+from .protocols import Account
+from .tasks import Outcome, Verdict
 
-if TYPE_CHECKING:
-    from braintrust._session.account import Account
-
-
-class AttachmentStuckError(BraintrustAPIError):
-    """The service reserved the key, but the answer with the upload URL was lost, and it gives no second one."""
+#: A younger URL that the store refuses has not expired, so yet another key would not help.
+_FRESH = 60.0
 
 
-class Upload(Task):
-    group = "uploads"
+def upload(account: Account, record: bytes, notes: dict[str, Any]) -> Outcome:
+    """`notes` carries the steps that are done from one attempt to the next."""
+    about, data = records.split_attachment(record)
+    for name, value in about.items():
+        notes.setdefault(name, value)
+    if not notes.get("is_stored"):
+        _store(account, data, notes)
+        notes["is_stored"] = True
+    key = notes["reference"]["key"]
+    account.client.attachments.set_status(key, account.org.id, {"upload_status": "done"})
+    return Outcome(Verdict.OK, new_key=None if key == about["reference"]["key"] else key)
 
-    def __init__(self, account: "Account", backlog: Backlog, batch: Batch) -> None:
-        assert batch.attachment is not None
-        self._account = account
-        self._backlog = backlog
-        self._batch = batch
-        self._reference = batch.attachment
-        self.number = batch.number
-        self._may_be_reserved = batch.is_recovered
-        self._is_stored = False
 
-    def run(self) -> None:
-        backlog, batch = self._backlog, self._batch
-        writes = backlog.read(batch)
-        if writes:
-            try:
-                if not self._is_stored:
-                    self._store(writes[0][1])
-                    self._is_stored = True
-                self._set_status({"upload_status": "done"})
-            except BraintrustAPIError as error:
-                if not (is_refusal(error) or isinstance(error, AttachmentStuckError)):
-                    raise
-                if batch.upload_target is not None and not self._is_stored:
-                    with contextlib.suppress(BraintrustAPIError):
-                        self._set_status({"upload_status": "error", "error_message": str(error)})
-                backlog.reject(batch, writes, error)
-            else:
-                backlog.count_delivered(batch.destination, 1)
-        backlog.finish([batch])
-
-    def _store(self, data: bytes) -> None:
-        target = self._batch.upload_target or self._reserve()
-        if target is not None:
-            try:
-                self._account.client.attachments.upload(target, data)
-            except BraintrustAPIError as error:
-                # An earlier try may have arrived although its answer did not. This one then fails its precondition.
-                was_answered = isinstance(error, BraintrustHTTPError)
-                if not ((was_answered or may_have_run(error)) and _has_object(self._metadata())):
-                    raise
-
-    def _reserve(self) -> dict[str, Any] | None:
-        """The upload URL, or None if the object is there already. A reservation that took effect is not repeated."""
-        if self._may_be_reserved and (metadata := self._metadata()) is not None:
-            if _has_object(metadata):
-                return None
-            raise AttachmentStuckError(f"{AttachmentStuckError.__doc__} Attachment: {self._reference['filename']}")
+def _store(account: Account, data: bytes, notes: dict[str, Any]) -> None:
+    service = account.client.attachments
+    while "target" in notes or _reserve(account, notes):
         try:
-            target = self._account.client.attachments.init(self._reference, self._account.org.id)
+            return service.upload(notes["target"], data)
         except BraintrustAPIError as error:
-            if isinstance(error, BraintrustHTTPError) and error.status_code == 409 and _has_object(self._metadata()):
+            # An earlier try may have arrived although its answer did not. This one then fails its precondition.
+            was_answered = isinstance(error, BraintrustHTTPError)
+            if (was_answered or may_have_run(error)) and _has_object(_metadata(account, notes)):
                 return None
-            self._may_be_reserved = may_have_run(error)
-            raise
-        self._backlog.remember_target(self._batch, target)
-        return target
-
-    def _metadata(self) -> dict[str, Any] | None:
-        """None if the service does not know the key."""
-        try:
-            return self._account.client.attachments.metadata(self._reference, self._account.org.id)
-        except BraintrustHTTPError as error:
-            if is_outage(error) or error.status_code == 401:
+            if not was_answered or is_outage(error):
                 raise
-            return None
+            with contextlib.suppress(BraintrustAPIError):
+                status = {"upload_status": "error", "error_message": str(error)}
+                service.set_status(notes["reference"]["key"], account.org.id, status)
+            if not _use_new_key(notes):
+                raise
+    return None
 
-    def _set_status(self, status: dict[str, str]) -> None:
-        self._account.client.attachments.set_status(self._reference["key"], self._account.org.id, status)
+
+def _reserve(account: Account, notes: dict[str, Any]) -> bool:
+    """Note an upload URL. False if the object is there already. A reservation that took effect is not repeated."""
+    if notes.get("may_be_reserved") and (metadata := _metadata(account, notes)) is not None:
+        if _has_object(metadata):
+            return False
+        notes.pop("rekeyed_at", None)
+        _use_new_key(notes)
+    try:
+        notes["target"] = account.client.attachments.init(notes["reference"], account.org.id)
+    except BraintrustAPIError as error:
+        if isinstance(error, BraintrustHTTPError) and error.status_code == 409:
+            if _has_object(_metadata(account, notes)):
+                return False
+            if _use_new_key(notes):
+                return _reserve(account, notes)
+        notes["may_be_reserved"] = may_have_run(error)
+        raise
+    return True
+
+
+def _use_new_key(notes: dict[str, Any]) -> bool:
+    if time.monotonic() < notes.get("rekeyed_at", -_FRESH) + _FRESH:
+        return False
+    notes.pop("target", None)
+    notes.update(
+        reference={**notes["reference"], "key": new_uuid()}, may_be_reserved=False, rekeyed_at=time.monotonic()
+    )
+    return True
+
+
+def _metadata(account: Account, notes: dict[str, Any]) -> dict[str, Any] | None:
+    """None if the service does not know the key."""
+    try:
+        return account.client.attachments.metadata(notes["reference"], account.org.id)
+    except BraintrustHTTPError as error:
+        if is_outage(error) or error.status_code == 401:
+            raise
+        return None
 
 
 def _has_object(metadata: dict[str, Any] | None) -> bool:

@@ -19,13 +19,12 @@ class Upload:
     """Bytes that are uploaded beside a row, which holds their `reference`."""
 
     reference: dict[str, Any]
+    #: The account that it was last logged under.
+    _account: Any = None
 
     @property
     def data(self) -> bytes:
         raise NotImplementedError
-
-    def _queue_upload(self, writer: Any, destination: Any) -> Any:
-        return writer.add_attachment(destination, self.reference, lambda: self.data)
 
 
 class BinaryValue(Upload):

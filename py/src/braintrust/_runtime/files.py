@@ -37,3 +37,11 @@ def write_private(path: str | os.PathLike[str], data: bytes) -> None:
 def remove_quietly(path: str) -> None:
     with contextlib.suppress(OSError):
         os.remove(path)
+
+
+def entries(folder: str) -> list[str]:
+    """The paths in a folder, in name order. A missing folder is empty."""
+    try:
+        return [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
+    except (FileNotFoundError, NotADirectoryError):
+        return []

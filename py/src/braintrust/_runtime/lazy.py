@@ -6,6 +6,8 @@ A package lists its public names once, as plain imports in its `_exports.py`, wh
 import sys
 from importlib import import_module
 
+__all__ = ["exports", "import_module", "load_export"]
+
 _sources: dict[str, dict[str, str]] = {}
 
 

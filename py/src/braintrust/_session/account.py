@@ -1,6 +1,10 @@
 """One credential, with its client, its login and its writer."""
 
+import contextlib
 import hashlib
+import time
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +20,7 @@ from braintrust.api.config import ClientConfig
 from .once import Once
 
 if TYPE_CHECKING:
+    from braintrust._delivery.protocols import Destination
     from braintrust._delivery.writer import Writer
 
 
@@ -48,16 +53,22 @@ class _Login(NamedTuple):
     org: OrganizationInfo
 
 
+_all: "weakref.WeakSet[Account]" = weakref.WeakSet()
+
+
 class Account:
     """`client`, `api` and `org` log in on first use."""
 
-    def __init__(self, credential: Credential) -> None:
+    def __init__(self, credential: Credential, recover: "Callable[[Account, dict[str, Any]], Destination]") -> None:
         self.credential = credential
+        self._recover = recover
         self._config: ClientConfig | None = None
         self._client: BraintrustClient | None = None
         self._login: Once[_Login] = Once("login")
+        self._logged_in_at = 0.0
         self._writer: Writer | None = None
         self._lock = ForkSafeLock()
+        _all.add(self)
 
     @property
     def client(self) -> BraintrustClient:
@@ -120,10 +131,35 @@ class Account:
             self._config, self._client = config, None
 
     def close(self) -> None:
+        _all.discard(self)
         if self._writer is not None:
             self._writer.close()
+        self.close_connections()
+
+    def close_connections(self) -> None:
         if self._client is not None:
             self._client.close()
+
+    def identity(self) -> tuple[str, dict[str, Any]] | None:
+        """The name of its files in the outbox, and its server and organization. None while it has no key."""
+        with contextlib.suppress(ValueError):
+            self.find_key()
+        credential, login = self.credential, self._login.value
+        about = {"app_url": credential.app_url, "api_url": credential.api_url, "org_name": self.known_org_name}
+        about = {name: value for name, value in {**about, "org_id": login and login.org.id}.items() if value}
+        return (credential.scope, about) if credential.api_key else None
+
+    def recover(self, description: dict[str, Any]) -> "Destination":
+        return self._recover(self, description)
+
+    def substitute(self) -> "Account | None":
+        """The latest account to have logged in to the same organization and server, for when this key is revoked."""
+        from braintrust._delivery.outbox import is_same_organization
+
+        ours = self.identity()
+        others = (other for other in list(_all) if other is not self and other.is_logged_in)
+        same = [each for each in others if (its := each.identity()) and ours and is_same_organization(its[1], ours[1])]
+        return max(same, key=lambda other: other._logged_in_at, default=None)
 
     def find_key(self) -> None:
         """Look again for a key that was missing."""
@@ -141,7 +177,9 @@ class Account:
             client = self._client = BraintrustClient(
                 api_key=credential.api_key, app_url=credential.app_url, api_url=credential.api_url, config=self._config
             )
-        return _Login(client, client.auth.login(org_name=credential.org_name).organization)
+        organization = client.auth.login(org_name=credential.org_name).organization
+        self._logged_in_at = time.monotonic()
+        return _Login(client, organization)
 
 
 def web_url(app_url: str, org_name: str, *segments: str) -> str:

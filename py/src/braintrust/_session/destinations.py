@@ -3,23 +3,25 @@
 import contextlib
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from braintrust._delivery.ledger import SENT, UNSENT, Ledger
-from braintrust._delivery.outbox import ledger_path
+from braintrust._delivery.results import FlushResult, RegistrationError
 from braintrust._rows.encoding import EncodedRow, encode_row
 from braintrust._rows.values import Snapshot
 from braintrust.api.errors import BraintrustAPIError, may_have_run
 from braintrust.api.options import call_options, current_options
 
 from .once import Once
+from .registration_file import SENT, UNSENT, RegistrationFile
 
 if TYPE_CHECKING:
     from .account import Account
 
-Kind = Literal["experiment", "dataset", "project_logs", "playground_logs"]
+#: The last two are for OpenTelemetry spans, and for attachments that are uploaded without a row.
+Kind = Literal["experiment", "dataset", "project_logs", "playground_logs", "otlp", "attachments"]
+T = TypeVar("T")
 _ROUTING: dict[Kind, tuple[str, dict[str, str]]] = {
     "experiment": ("experiment_id", {}),
     "dataset": ("dataset_id", {}),
@@ -28,10 +30,6 @@ _ROUTING: dict[Kind, tuple[str, dict[str, str]]] = {
 }
 _by_token: "weakref.WeakValueDictionary[str, Destination]" = weakref.WeakValueDictionary()
 _unregistered_logs: "weakref.WeakValueDictionary[tuple[Account, str], Destination]" = weakref.WeakValueDictionary()
-
-
-class RegistrationError(BraintrustAPIError, ValueError):
-    """An experiment cannot be registered, and trying again would not help or would not be safe."""
 
 
 class Destination:
@@ -71,15 +69,15 @@ class Destination:
         self._project: Once[dict[str, Any]] = Once("the project")
         self._data: Once[dict[str, Any]] = Once(f"the {kind}")
         self._lost_answer: BaseException | None = None
-        self._ledger = None
+        self._registration = None
         if kind == "experiment" and id is None and (self.fields.get("ensure_new") or "name" not in self.fields):
-            name = self.token
-            self._ledger = Ledger(lambda: ledger_path(account.credential, name), recovered=token is not None)
+            self._registration = RegistrationFile(self.token, recovered=token is not None)
         _by_token[self.token] = self
 
     @classmethod
     def logs_of(cls, account: "Account", project_name: str, project_id: str | None) -> "Destination":
-        """Loggers that are made before their project is registered share one registration, and their batches."""
+        """Loggers that are made before their project is registered share one registration."""
+        account.writer.watch()
         if project_id is not None:
             return cls(account, "project_logs", id=project_id, project_name=project_name)
         found = _unregistered_logs.get((account, project_name))
@@ -88,18 +86,25 @@ class Destination:
         return found
 
     @classmethod
+    def otlp(cls, account: "Account", parent: str, headers: Mapping[str, str]) -> "Destination":
+        """For `write_encoded`, with serialized `ExportTraceServiceRequest`s. The headers are stored in the outbox."""
+        account.writer.watch()
+        kept = {name: value for name, value in headers.items() if name.lower() not in ("authorization", "x-bt-parent")}
+        return cls(account, "otlp", id=parent, fields={"headers": kept})
+
+    @classmethod
     def recover(cls, account: "Account", description: dict[str, Any]) -> "Destination":
-        """The destination of a batch in the outbox. One that this process holds already is registered only once."""
+        """The destination of rows in the outbox. One that this process holds already is registered only once."""
         known = _by_token.get(description["token"])
         if known is None or known.account is not account:
-            return cls(account, **description)
+            return cls(account, **{name: value for name, value in description.items() if name != "reason"})
         known.known_id = known.known_id or description.get("id")
         return known
 
     def describe(self) -> dict[str, Any]:
         """What the outbox stores."""
-        if self._ledger is not None and self.known_id is None:
-            self._ledger.share()
+        if self._registration is not None and self.known_id is None:
+            self._registration.share()
         description = {
             "kind": self.kind,
             "token": self.token,
@@ -114,10 +119,30 @@ class Destination:
     def write(self, row: dict[str, Any], mask: Callable[[Any], Any] | None) -> EncodedRow:
         """Hand a row that has an `id` to the writer. Returns what will be sent, which an eval keeps for its scorers."""
         data, attachments = encode_row(row, mask)
-        self.writer.add(self, row["id"], data)
         for attachment in attachments:
-            attachment._queue_upload(self.writer, self)
+            attachment._account = self.account
+            self.writer.attach(self, attachment)
+        self.writer.write(self, row["id"], data)
         return data, attachments
+
+    def write_encoded(self, row_id: str, data: bytes) -> None:
+        self.writer.write(self, row_id, data)
+
+    def flush(self, timeout: float | None = None) -> FlushResult:
+        """Wait for its rows so far, and for other destinations' unless they are failing. Counts its own."""
+        return self.writer.flush(self, timeout, waits_for_others=True)
+
+    def flush_for_reading(self) -> None:
+        """A read has to see what was written, also through another object for the same dataset."""
+        result = self.writer.flush(self, is_own=lambda other: other.keys[0] in self.keys or self._may_be(other))
+        result.raise_unless_ok(str(self))
+
+    def delivering(self, write: Callable[[], T]) -> T:
+        """Wait for what `write` writes, and raise if that does not arrive. Earlier rows do not make it raise."""
+        before = self.writer.settled(self)
+        value = write()
+        self.writer.flush(self, only_new=True).since(before).raise_unless_ok(str(self))
+        return value
 
     @property
     def id(self) -> str:
@@ -128,15 +153,17 @@ class Destination:
         """What its rows are counted under, best first. Two destinations that turn out to be one share the first."""
         return (self.token,) if self.known_id is None else ((self.kind, self.known_id), self.token)
 
-    def may_be(self, other: "Destination") -> bool:
+    def _may_be(self, other: Any) -> bool:
         """Whether they are, or may turn out to be, the same dataset."""
         if self.known_id and other.known_id:
-            return self.keys[0] == other.keys[0]
+            return bool(self.keys[0] == other.keys[0])
         names = ((self.name, other.name), (self.project_name, other.project_name))
         return self.kind == other.kind == "dataset" and all(None in pair or pair[0] == pair[1] for pair in names)
 
     @cached_property
     def routing(self) -> dict[str, str]:
+        if self.kind == "otlp":
+            return {**self.fields.get("headers", {}), "x-bt-parent": self.id}
         field, others = _ROUTING[self.kind]
         return {field: self.id, **others}
 
@@ -164,11 +191,11 @@ class Destination:
             data = datasets.get_dataset_id(self.known_id) if self.known_id else datasets.post_dataset(body=self._body())
         elif self.known_id is not None:
             data = self.account.api.experiments.get_experiment_id(self.known_id)
-        elif self._ledger is None:
+        elif self._registration is None:
             with call_options(idempotent=current_options.get().idempotent is not False):
                 data = self.account.api.experiments.post_experiment(body=self._body())
         else:
-            data = self._create_once(self._ledger)
+            data = self._create_once(self._registration)
         self.known_id = data["id"]
         return dict(data)
 
@@ -184,9 +211,9 @@ class Destination:
             body["base_exp_id"] = found[0]["id"]
         return body
 
-    def _create_once(self, ledger: Ledger) -> Any:
+    def _create_once(self, registration: RegistrationFile) -> Any:
         experiments = self.account.api.experiments
-        with ledger.turn() as state:
+        with registration.turn() as state:
             if state == SENT:
                 raise self._in_doubt() from self._lost_answer
             if state != UNSENT:
@@ -194,7 +221,7 @@ class Destination:
             body = self._body()
             # A caller's `idempotent=True` is about its own writes, and would create the experiment twice.
             vouched = current_options.get().idempotent
-            ledger.record(SENT)
+            registration.record(SENT)
             try:
                 with call_options(idempotent=False) if vouched else contextlib.nullcontext():
                     data = experiments.post_experiment(body=body)
@@ -202,9 +229,9 @@ class Destination:
                 if may_have_run(error):
                     self._lost_answer = error
                 else:
-                    ledger.record(UNSENT)
+                    registration.record(UNSENT)
                 raise
-            ledger.record(data["id"])
+            registration.record(data["id"])
             self.known_id = data["id"]
             return data
 
@@ -220,6 +247,8 @@ class Destination:
 
 
 def label(kind: str, name: str | None, project: str | None) -> str:
+    if kind in ("otlp", "attachments"):
+        return "attachments" if kind == "attachments" else f"the OpenTelemetry spans of {name!r}"
     if kind == "project_logs":
         return f"the logs of project {project or name!r}"
     place = f" in project {project!r}" if project else ""

@@ -1,5 +1,6 @@
 """What is current in each task or thread, and the one account that each credential has."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from .task_local import TaskLocal, is_in_task_or_thread
 
 if TYPE_CHECKING:
     from braintrust._delivery.results import FlushResult
+    from braintrust._delivery.writer import Writer
 
 _lock = ForkSafeLock()
 _accounts: list[Account] = []
@@ -152,9 +154,15 @@ def account_for(credential: Credential) -> Account:
     with _lock:
         account = next((account for account in _accounts if account.credential == credential), None)
         if account is None:
-            account = Account(credential)
+            account = Account(credential, _recover)
             _accounts.append(account)
         return account
+
+
+def _recover(account: Account, description: dict[str, Any]) -> Any:
+    from .destinations import Destination
+
+    return Destination.recover(account, description)
 
 
 def login(
@@ -178,12 +186,35 @@ def flush(timeout: float | None = None) -> "FlushResult":
     It waits while progress is made, gives up after 60 s without any or at `timeout`, and returns the counts.
     It raises only if `BRAINTRUST_SYNC_FLUSH` is set.
     """
-    from braintrust._delivery.writer import flush_all
+    from braintrust._delivery.writer import flush_all, wait
 
+    writers = _writers()
+    return _checked(wait(flush_all(writers, timeout)), writers)
+
+
+async def flush_async(timeout: float | None = None) -> "FlushResult":
+    """`flush`, without blocking the event loop. Await it in a server's shutdown hook."""
+    from braintrust._delivery.writer import flush_all, wait_async
+
+    writers = _writers()
+    return _checked(await wait_async(flush_all(writers, timeout)), writers)
+
+
+def take_over_from_workers() -> None:
+    """Have the exit send what this process's workers left, although it may have logged nothing itself."""
+    with contextlib.suppress(ValueError):
+        account = _state.account()
+        if account.credential.api_key is not None:
+            account.writer.flush_at_exit()
+
+
+def _writers() -> "list[Writer]":
     default = _state.account()
-    return flush_all(
-        [account.writer for account in list(_accounts) if account.has_writer or account is default], timeout
-    )
+    return [account.writer for account in list(_accounts) if account.has_writer or account is default]
+
+
+def _checked(result: "FlushResult", writers: "list[Writer]") -> "FlushResult":
+    return result.raise_unless_ok("Braintrust") if any(writer.is_synchronous for writer in writers) else result
 
 
 def set_masking_function(masking_function: Callable[[Any], Any] | None) -> None:

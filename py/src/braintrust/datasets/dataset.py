@@ -127,7 +127,7 @@ class Dataset(Registered):
     def flush(self, timeout: float | None = None) -> FlushResult:
         """Wait for the writes so far. Raises BraintrustDeliveryError if any has not arrived."""
         destination = self._destination
-        return destination.writer.flush(destination, timeout).raise_unless_ok(str(destination))
+        return destination.flush(timeout).raise_unless_ok(str(destination))
 
     def fetch(self, batch_size: int | None = None, *, cursor: str | None = None) -> Rows[Row]:
         """Stream the rows, newest first. `cursor` resumes from the `cursor` of an error."""

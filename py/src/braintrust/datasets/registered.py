@@ -40,8 +40,7 @@ class Registered:
 
     def _flush_own_rows(self) -> None:
         """Before a read, so that it sees this object's writes."""
-        destination = self._destination
-        destination.writer.flush(destination, own_only=True).raise_unless_ok(str(destination))
+        self._destination.flush_for_reading()
 
     def _logged_value(self) -> str:
         return f"<{self._destination.kind}>"

@@ -1,12 +1,14 @@
 """Running a function that is stored in Braintrust."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from braintrust._rows.values import ArgumentCopy
+from braintrust._rows.values import ArgumentCopy, encode
 from braintrust._runtime.threads import on_worker_thread
 from braintrust._session.state import get_state
 from braintrust.api.errors import BraintrustHTTPError
+from braintrust.tracing.attachments import upload_now
 from braintrust.tracing.context import current_parent_export
 
 from .chunks import BraintrustInvokeError
@@ -92,10 +94,13 @@ def invoke(
         if hasattr(type(value), "_send_spans"):
             value._send_spans()  # A scorer's `trace` only refers to spans, which the function reads on the server.
     for attachment in snapshot.attachments:
-        attachment._queue_upload(account.writer, None)
-        status = attachment.upload()
-        if status["upload_status"] != "done":
-            raise OSError(f"The function was not run, because an attachment was not uploaded: {status}")
+        key = attachment.reference["key"]
+        try:
+            final_key = upload_now(attachment, account)
+        except Exception as error:
+            raise OSError(f"The function was not run, because an attachment was not uploaded: {error}") from error
+        if final_key != key:
+            body = json.loads(encode(body).replace(key.encode(), final_key.encode()))
     try:
         result = service.invoke(body=body, project_id=project_id, org_name=org_name or account.credential.org_name)
     except BraintrustHTTPError as error:

@@ -2,29 +2,22 @@
 
 import base64
 import json
-import math
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from braintrust._delivery.results import log
 from braintrust._rows.ids import new_uuid
 from braintrust._rows.uploads import UPLOADED, Upload
 from braintrust._rows.values import Snapshot, encode
-from braintrust._runtime.process import ForkSafeLock
 from braintrust._session.account import Account
+from braintrust._session.destinations import Destination
 from braintrust._session.state import get_state
-
-if TYPE_CHECKING:
-    from braintrust._delivery.backlog import Batch
-    from braintrust._delivery.writer import Writer
-    from braintrust._session.destinations import Destination
 
 _EXTERNAL = "external_attachment"
 #: JSON that lacks this text holds no reference.
 REFERENCE_MARK = b'_attachment"'
-_queueing = ForkSafeLock()
 
 
 class BaseAttachment:
@@ -56,7 +49,6 @@ class Attachment(BaseAttachment, Upload):
         self._source = os.path.abspath(data) if isinstance(data, str | os.PathLike) else bytes(data)
         if isinstance(self._source, str) and not os.path.isfile(self._source):
             log.warning("The attachment %s is given as a path, but no such file exists: %.200s", filename, data)
-        self._batches: dict[Writer, Batch] = {}
 
     @property
     def data(self) -> bytes:
@@ -66,24 +58,15 @@ class Attachment(BaseAttachment, Upload):
             return file.read()
 
     def upload(self) -> dict[str, str]:
-        writer = next(iter(self._batches), None) or get_state().account().writer
-        batch = self._queue_upload(writer, None)
-        with writer.waiting() as wait:
-            writer.wait_for(wait, lambda other: other is batch, math.inf)
-            result = writer.result(wait, lambda other: other is batch)
-        if batch.error is None and not result.pending:
-            return super().upload()
-        return {"upload_status": "error", "error_message": str(batch.error or result.error)}
+        try:
+            self.reference["key"] = upload_now(self, self._account or get_state().account())
+        except Exception as error:
+            return {"upload_status": "error", "error_message": str(error)}
+        return super().upload()
 
     def debug_info(self) -> dict[str, Any]:
         source = f"<{len(self._source)} bytes>" if isinstance(self._source, bytes) else self._source
         return {**super().debug_info(), "input_data": source}
-
-    def _queue_upload(self, writer: "Writer", destination: "Destination | None") -> "Batch":
-        with _queueing:
-            if writer not in self._batches:
-                self._batches[writer] = writer.add_attachment(destination, self.reference, lambda: self.data)
-            return self._batches[writer]
 
     def __deepcopy__(self, memo: object) -> "Attachment":
         """A copy would have the same key, which can be uploaded only once."""
@@ -154,6 +137,11 @@ class ReadonlyAttachment:
         return self.reference
 
     _as_fetched = _logged_value
+
+
+def upload_now(attachment: Upload, account: Account) -> str:
+    """Returns the key that it has arrived under, or raises why it has not."""
+    return account.writer.upload(Destination(account, "attachments", id="alone"), attachment)
 
 
 def open_references(value: Any, account: Account, at_hand: Mapping[str, Upload] | None = None) -> Any:

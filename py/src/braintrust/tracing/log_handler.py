@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from braintrust._delivery.threads import is_delivery_thread
+from braintrust.api.options import current_options
 
 from .logger import TEMPLATE, Logger
 
@@ -25,7 +25,9 @@ class BraintrustLogHandler(logging.Handler):
         source = record.name.partition(".")[0]
         # A request's own records would wait for a row whose delivery may be waiting for that request.
         is_in_request = source == "urllib3" and self._logger._sink.is_synchronous
-        return not (source == "braintrust" or is_in_request or is_delivery_thread()) and super().filter(record)
+        return not (source == "braintrust" or is_in_request or current_options.get().delivering) and super().filter(
+            record
+        )
 
     def emit(self, record: logging.LogRecord) -> None:
         try:

@@ -123,13 +123,7 @@ class Logger(SpanContainer):
 
     def _sent(self, write: Callable[[], str]) -> str:
         """Write a row. A synchronous logger then waits for it, and does not raise again over an earlier row."""
-        if not self._sink.is_synchronous:
-            return write()
-        destination = self._sink.destination
-        before = destination.writer.backlog.result(destination)
-        row_id = write()
-        destination.writer.flush(destination, own_only=True).since(before).raise_unless_ok(str(destination))
-        return row_id
+        return self._sink.destination.delivering(write) if self._sink.is_synchronous else write()
 
     def _log_message(self, body: Any, level: str, metadata: Mapping[str, Any] | None, now: float) -> str:
         if level not in _LEVELS:

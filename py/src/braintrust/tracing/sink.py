@@ -138,9 +138,8 @@ class Sink:
     def flush(self, timeout: float | None = None) -> FlushResult:
         """Project logs raise only if the program asked for synchronous flushing."""
         destination = self.destination
-        writer = destination.writer
-        result = writer.flush(destination, timeout)
-        must_raise = destination.kind == "experiment" or self.is_synchronous or writer.is_synchronous
+        result = destination.flush(timeout)
+        must_raise = destination.kind == "experiment" or self.is_synchronous or destination.writer.is_synchronous
         return result.raise_unless_ok(str(destination)) if must_raise else result
 
     def parent(self, root_span_id: str | None = None) -> Parent:

@@ -13,12 +13,12 @@ VERSION = Operation("version", "GET", "/version", RetryMode.SAFE_READ)
 LOGS = Operation("logs3", "POST", "/logs3", RetryMode.LOG_INGESTION)
 # On a slow uplink, a large body may need longer than any fixed deadline.
 LARGE_LOGS = Operation("logs3", "POST", "/logs3", RetryMode.LOG_INGESTION, idle_timeout=60.0)
+OTLP = Operation("otelTraces", "POST", "/otel/v1/traces", RetryMode.LOG_INGESTION, idle_timeout=60.0)
 # Repeating it only leaves an unused object behind.
 OVERFLOW = Operation("logs3Overflow", "POST", "/logs3/overflow", RetryMode.IDEMPOTENT_WRITE)
 
 _LARGE_BODY = 2 * 2**20
 _OPENING, _CLOSING = b'{"rows":[', b'],"api_version":2}'
-ENVELOPE_BYTES = len(_OPENING) + len(_CLOSING)
 
 
 class IngestionAPI(Service):
@@ -33,6 +33,12 @@ class IngestionAPI(Service):
         response = self._send(LARGE_LOGS if len(body) > _LARGE_BODY else LOGS, body=body)
         # A captive portal's 200 must not pass for an acknowledgement.
         response.json()
+
+    def send_otlp(self, body: bytes, headers: Mapping[str, str]) -> None:
+        """Send a serialized `ExportTraceServiceRequest`."""
+        response = self._send(OTLP, body=body, headers={**headers, "content-type": "application/x-protobuf"})
+        if "html" in response.headers.get("content-type", ""):
+            raise response.unexpected("an acknowledgement")
 
     def upload_overflow(self, body: bytes, rows: Sequence[Mapping[str, Any]]) -> bytes:
         """Put a body that is over the limit in object storage, and return the small body that refers to it."""
@@ -52,6 +58,8 @@ class IngestionAPI(Service):
 
 def rows_body(rows: Sequence[bytes], routing: Mapping[str, str]) -> bytes:
     """The request body for rows that are JSON objects already, with the `routing` fields added to each."""
+    if not rows:
+        return _OPENING + _CLOSING
     opening = encode_json(routing)[:-1] + b","
     # Views and a single join, so that a large row is copied once.
     between = b"," + opening

@@ -1,15 +1,14 @@
 """Remembers whether a registration that must not be repeated was sent, for every process that may need to know."""
 
 import contextlib
-import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
+from braintrust._delivery.outbox import registration_path
+from braintrust._runtime import file_locks, process
 from braintrust._runtime.files import remove_quietly, write_private
 from braintrust._runtime.process import ForkSafeLock
-
-from . import locks
 
 UNSENT = "unsent"
 #: Sent, with no answer recorded. Any other state is the id that the answer gave.
@@ -19,15 +18,15 @@ _SIZE = 128
 _LONGEST_REGISTRATION = 120.0
 
 
-class Ledger:
+class RegistrationFile:
     """The state is in a file, which a forked child inherits and a later process finds in the outbox."""
 
-    def __init__(self, path: Callable[[], str | None], recovered: bool) -> None:
-        self._path = path
+    def __init__(self, token: str, recovered: bool) -> None:
+        self._token = token
         self._recovered = self._is_shared = recovered
         # Without the file, nothing shows that an earlier process did not send it.
         self._state = SENT if recovered else UNSENT
-        # There may be thousands of ledgers, so a file is kept open only if it has no name.
+        # There may be thousands of these, so a file is kept open only if it has no name.
         self._stored_at: str | None = None
         self._anonymous: IO[bytes] | None = None
         self._in_turn: IO[bytes] | None = None
@@ -47,7 +46,10 @@ class Ledger:
         """Exclude other processes, and give the state."""
         with self._lock:
             self._store()
-        with self._open() as file, locks.holding(file, _LONGEST_REGISTRATION) if file else contextlib.nullcontext():
+        with (
+            self._open() as file,
+            file_locks.holding(file, _LONGEST_REGISTRATION) if file else contextlib.nullcontext(),
+        ):
             self._in_turn = file
             try:
                 yield read_state(file) if file else self._state
@@ -71,7 +73,7 @@ class Ledger:
         if self._stored_at is not None or self._anonymous is not None:
             return
         with contextlib.suppress(OSError):
-            if path := self._path():
+            if path := registration_path(self._token):
                 if not self._recovered:
                     write_private(path, self._state.encode().ljust(_SIZE))
                 self._stored_at = path
@@ -100,14 +102,22 @@ def read_state(file: IO[bytes]) -> str:
     return file.read(_SIZE).decode(errors="replace").strip("\0 ") or SENT
 
 
-_unsettled: "weakref.WeakSet[Ledger]" = weakref.WeakSet()
+def overrule(token: str, experiment_id: str | None) -> None:
+    """Record a person's answer to a registration in doubt: it made this experiment, or it is to be sent again."""
+    if path := registration_path(token):
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            if experiment_id is None and read_state(file) != SENT:
+                return  # There is no doubt. A later try may have made the experiment.
+        write_private(path, (experiment_id or UNSENT).encode().ljust(_SIZE))
+
+
+_unsettled: "weakref.WeakSet[RegistrationFile]" = weakref.WeakSet()
 
 
 def _share_all() -> None:
     # Otherwise the parent and each child would create an experiment of their own.
-    for ledger in list(_unsettled):
-        ledger.share()
+    for registration in list(_unsettled):
+        registration.share()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_share_all)
+process.before_fork(_share_all)

@@ -34,9 +34,9 @@ def try_lock(file: IO[bytes]) -> bool:
 
 
 @contextmanager
-def holding(file: IO[bytes], patience: float) -> Iterator[None]:
-    """Raises TimeoutError if another process keeps the lock for `patience` seconds."""
-    deadline = time.monotonic() + patience
+def holding(file: IO[bytes], timeout: float) -> Iterator[None]:
+    """Raises TimeoutError if another process keeps the lock for `timeout` seconds."""
+    deadline = time.monotonic() + timeout
     while not try_lock(file):
         if time.monotonic() > deadline:
             raise TimeoutError("another process is holding a lock in the outbox")
