@@ -54,6 +54,7 @@ def test_the_request_is_what_the_official_sdk_sends(backend):
 
 def test_the_parent_defaults_to_what_is_being_traced(backend):
     logger = braintrust.init_logger("app")
+    assert logger.id  # Or its export would change from the name to the id on the way.
     with logger.start_span("outer") as span:
         invoke(**ECHO)
         invoke(**ECHO, parent=logger)
@@ -118,6 +119,7 @@ def test_async_calls_all_run_at_once_in_the_callers_span(backend):
     backend.register_function("app", "meet", lambda input: barrier.wait())
 
     logger = braintrust.init_logger("app")
+    assert logger.id  # Or its export would change from the name to the id on the way.
     assert logger.id  # Until the project is known, an export string names it in another way.
 
     async def main():

@@ -9,6 +9,7 @@ import math
 import os
 import queue
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -78,6 +79,17 @@ class Loop:
             self._idle.extend((time.monotonic(), jobs) for _ in range(REQUESTS_AT_ONCE) if (jobs := self._new_sender()))
         return True
 
+    def stop(self) -> None:
+        """End the threads, and wait a moment for them. The next `wake` starts another."""
+        signals, self._signals = self._signals, None
+        if signals is not None:
+            signals.put(None)
+        limit = time.monotonic() + 1
+        for thread in threading.enumerate():
+            if thread.name.startswith("braintrust-delivery") and thread is not threading.current_thread():
+                with contextlib.suppress(RuntimeError):  # It has not started yet.
+                    thread.join(max(limit - time.monotonic(), 0))
+
     def step(self) -> float:
         """Run the turns that are due, and return how long there is until the next."""
         turns, ticket = self._turns, (_thread.get_ident(), object())
@@ -101,13 +113,15 @@ class Loop:
             finally:
                 if jobs is not None:
                     idle.append((time.monotonic(), jobs))
+                    if self._signals is None or idle is not self._idle:
+                        jobs.put(None)  # The loop that gave it the job has ended.
                 busy.discard(job)
                 woken.append(client)
                 if (signals := self._signals) is not None:
                     signals.put(None)
 
         busy.add(job)
-        jobs = idle.pop()[1] if idle else self._new_sender()
+        jobs = idle.pop()[1] if idle and self._signals is not None else self._new_sender()
         if jobs is not None:
             jobs.put(job)
         else:

@@ -144,7 +144,12 @@ class Writer:
         unwritten = sum(flush.is_own(to) for future, to in list(late.items()) if not future.done())
         yield replace(result, pending=result.pending + unwritten)
 
-    def close(self) -> str:
+    def close(self) -> None:
+        self.leave()
+        if not _writers:
+            _loop.stop()
+
+    def leave(self) -> str:
         """Stop sending, and leave what is undelivered to the next process. Returns what to tell the user about it."""
         _writers.pop(self, None)
         counts: list[tuple[int, int]] = []
@@ -287,7 +292,7 @@ def _finish(writers: Sequence[Writer], may_send: bool) -> None:
         if may_send and not env.flag("DISABLE_ATEXIT_FLUSH"):
             wait(flush_all(writers, LONGEST_EXIT, EXIT_PATIENCE))
     finally:
-        report = "".join(writer.close() for writer in writers)
+        report = "".join(writer.leave() for writer in writers)
         # Not through `logging`, whose handlers may be closed by now, or may log back to us.
         with contextlib.suppress(OSError, ValueError, RuntimeError, AttributeError):
             sys.stderr.write(report)
