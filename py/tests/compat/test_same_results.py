@@ -64,10 +64,16 @@ DIFFERENCES = {
         Difference("A logger's label outlasts login", "span_origin / environment / name", ABSENT, "test"),
     ],
     "log_messages": SPANS,
-    "masking": SPANS,
+    "masking": [
+        *SPANS,
+        Difference("Tags are masked", "tags", ["e secret"], ["e ***"]),
+        Difference("Errors are masked", "error", "d secret", "d ***"),
+    ],
     "values": [
         *SPANS,
         Difference("Datetimes are ISO 8601", r"\(datetime\) / output", "2024-01-02 03:04:05", "2024-01-02T03:04:05"),
+        Difference("A frozen set is a list", r"\(frozenset\) / output", "frozenset({1})", [1]),
+        Difference("Bytes are text", r"\(bytes\) / output", "b'ab'", "ab"),
         Difference("Enums log their value", r"\(enum\) / output", "Colour.RED", "red"),
         Difference("The row is no level of nesting", r"\(deep\) / output", nested(95), nested(96)),
     ],
