@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from braintrust._delivery.results import FlushResult, RegistrationError
 from braintrust._rows.encoding import EncodedRow, encode_row
 from braintrust._rows.values import Snapshot
-from braintrust.api.errors import BraintrustAPIError, may_have_run
+from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, may_have_run
 from braintrust.api.options import call_options, current_options
 
 from .once import Once
+from .provenance import DatasetLink, git_fields, stored_version
 from .registration_file import SENT, UNSENT, RegistrationFile
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ _unregistered_logs: "weakref.WeakValueDictionary[tuple[Account, str], Destinatio
 class Destination:
     """An experiment, a dataset or a log, known by its id or by what is needed to register it.
 
-    `fields` is the body of the registration. `late_fields` adds what takes requests or the working directory to
-    find, so it is left out when another process registers from the outbox.
+    `fields` is the body of the registration. An experiment's `git` and `dataset` add to it, as far as the
+    organization allows and once their requests can be made.
     """
 
     def __init__(
@@ -49,7 +50,8 @@ class Destination:
         project_id: str | None = None,
         fields: dict[str, Any] | None = None,
         base_experiment: str | None = None,
-        late_fields: Callable[[], dict[str, Any]] = dict,
+        git: dict[str, Any] | None = None,
+        dataset: DatasetLink | dict[str, Any] | None = None,
         token: str | None = None,
     ) -> None:
         self.account = account
@@ -65,7 +67,8 @@ class Destination:
         if self.known_id is None:
             self.name = project_name if kind == "project_logs" else self.fields.get("name", "")
         self._base_experiment = base_experiment
-        self._late_fields = late_fields
+        self._git = git
+        self._dataset = self._recover_link(dataset) if isinstance(dataset, dict) else dataset
         self._project: Once[dict[str, Any]] = Once("the project")
         self._data: Once[dict[str, Any]] = Once(f"the {kind}")
         self._lost_answer: BaseException | None = None
@@ -101,6 +104,19 @@ class Destination:
         known.known_id = known.known_id or description.get("id")
         return known
 
+    def _recover_link(self, stored: dict[str, Any]) -> DatasetLink:
+        account, dataset = self.account, Destination.recover(self.account, stored["destination"])
+
+        def version() -> str | None:
+            try:
+                return stored_version(account.client, account.org.name, dataset.id, stored)
+            except BraintrustHTTPError as error:
+                if error.status_code not in (400, 403):
+                    raise
+                return None  # The dataset is gone or hidden by now, which must not cost the experiment its rows.
+
+        return DatasetLink(lambda: dataset.id, version, lambda: stored)
+
     def describe(self) -> dict[str, Any]:
         """What the outbox stores."""
         if self._registration is not None and self.known_id is None:
@@ -114,6 +130,8 @@ class Destination:
             "fields": self.fields,
             "base_experiment": self._base_experiment,
         }
+        if self.known_id is None:
+            description |= {"git": self._git, "dataset": self._dataset and self._dataset.describe()}
         return {name: value for name, value in description.items() if value}
 
     def write(self, row: dict[str, Any], mask: Callable[[Any], Any] | None) -> EncodedRow:
@@ -201,7 +219,13 @@ class Destination:
 
     def _body(self) -> Any:
         project_id = self.project_id or self.project["id"]
-        body = {"project_id": project_id, **self.fields, **self._late_fields()}
+        body = {"project_id": project_id, **self.fields}
+        if self._git is not None:
+            body |= git_fields(self._git, self.account.org.git_metadata)
+        if self._dataset is not None:
+            body["dataset_id"] = self._dataset.id()
+            if version := self._dataset.version():
+                body["dataset_version"] = version
         if self._base_experiment is not None:
             found = self.account.api.experiments.get_experiment(
                 project_id=project_id, experiment_name=self._base_experiment

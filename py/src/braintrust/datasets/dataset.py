@@ -2,14 +2,17 @@
 
 import copy
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from braintrust._delivery.results import FlushResult
 from braintrust._rows import events, ids
 from braintrust._rows.masking import masked_settings
+from braintrust._rows.xact_ids import last_xact_of_second
+from braintrust._session.account import Account
 from braintrust._session.destinations import Destination
 from braintrust._session.once import Once
+from braintrust._session.provenance import DatasetLink
 from braintrust._session.state import BraintrustState, get_state
 
 from .links import Links
@@ -189,17 +192,30 @@ class Dataset(Registered):
             return Reader(source, version, batch_size, cursor).next_page
         return self._links.start_read(source, batch_size, cursor)
 
-    def _link(self) -> Callable[[], str | None]:
-        """For a new experiment: finds the version of the rows that the program runs it on."""
-        link = self._links.link()
-        return lambda: self._pinned_version() or self._links.version_for(link, self._source)
+    def _link(self, account: Account) -> DatasetLink:
+        """For a new experiment of `account`, which records the version of the rows that the program runs it on."""
+        link, destination = self._links.link(), self._destination
+
+        def describe() -> dict[str, Any] | None:
+            if destination.known_id is None and destination.account is not account:
+                return None  # Under the experiment's key, the name would stand for another dataset.
+            return {
+                "destination": destination.describe(),
+                "version": self._version.value or (None if self._environment else self._links.known_version(link)),
+                "environment": self._environment,
+                "as_of": last_xact_of_second(int(time.time())),
+            }
+
+        return DatasetLink(
+            lambda: self.id, lambda: self._pinned_version() or self._links.version_for(link, self._source), describe
+        )
 
     def _for_one_run(self) -> tuple["Dataset", Rows[Row]]:
         """The rows, and the dataset at their version. Other users of this object do not affect either."""
         reading, pinned = copy.copy(self), copy.copy(self)
         reading._links = Links()
         pinned._environment, pinned._version = None, Once("the dataset's version")
-        pinned._version.value = reading._link()()
+        pinned._version.value = reading._link(self._destination.account).version()
         return pinned, reading.fetch()
 
     def _prepare(self, page: list[Row]) -> list[Row]:

@@ -46,6 +46,13 @@ class Links:
 
         return link.snapshot.get(settle).version.id
 
+    def known_version(self, link: Link) -> str | None:
+        """The best that can be said without a request."""
+        if link.snapshot.value is not None:
+            return link.snapshot.value.version.id
+        read = self._last_read
+        return str(read.newest) if read and read.is_complete and read.newest is not None else None
+
     def start_read(self, source: Source, batch_size: int | None, cursor: str | None) -> NextPage:
         link = self._next_read
         if link is None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from braintrust._rows.serializable import Serializable
 from braintrust._runtime.programs import find_program
+from braintrust._session.provenance import allowed_git_fields
 
 _MAX_DIFF_BYTES = 64 * 1024
 _MAX_ANCESTORS = 1000
@@ -50,13 +51,16 @@ class GitMetadataSettings(Serializable):
             raise ValueError(f"collect must be 'all', 'some' or 'none', got {self.collect!r}")
 
 
-def git_fields(*settings: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The fields for an experiment's registration that all of `settings` allow. With no settings there are none."""
-    given = [_allowed(each) for each in settings if each]
-    allowed = _FIELDS.intersection(*given) if given else frozenset()
+def collect_git(
+    own: Mapping[str, Any] | None, policy: Mapping[str, Any] | None, with_ancestors: bool
+) -> dict[str, Any] | None:
+    """The checkout as it is now, for `provenance.git_fields`, which applies a policy that is not known yet."""
+    allowed = set(_FIELDS)
+    for settings in filter(None, (own, policy)):
+        allowed = allowed_git_fields(settings, allowed)
     last_commit = _git("log", "-1", "--format=" + "%x00".join(_OF_LAST_COMMIT.values())) if allowed else None
     if not last_commit:
-        return {}
+        return None
     info: dict[str, Any] = dict(zip(_OF_LAST_COMMIT, last_commit.split("\0"), strict=False))
     if "branch" in allowed:
         info["branch"] = _git("symbolic-ref", "--quiet", "--short", "HEAD")
@@ -66,11 +70,9 @@ def git_fields(*settings: Mapping[str, Any] | None) -> dict[str, Any]:
         diff = _git("diff", "--no-ext-diff", "--no-color", "HEAD", "--")
         info["dirty"] = bool(diff)
         info["git_diff"] = diff and diff.encode()[:_MAX_DIFF_BYTES].decode(errors="ignore")
-    fields: dict[str, Any] = {"repo_info": {name: value for name, value in info.items() if name in allowed}}
-    if "commit" in allowed:
-        # The service picks the baseline from these.
-        fields["ancestor_commits"] = _ancestors()
-    return fields
+    git = {"repo_info": {name: value for name, value in info.items() if name in allowed}, "was_asked_for": bool(own)}
+    # The service picks the baseline from the ancestors.
+    return {**git, "ancestor_commits": _ancestors()} if with_ancestors and "commit" in allowed else git
 
 
 def _ancestors() -> list[str]:
@@ -94,11 +96,6 @@ def _base_branch() -> str | None:
         return None
     named = re.match(r"ref: refs/heads/(\S+)", _git("ls-remote", "--symref", "origin", "HEAD") or "")
     return f"refs/remotes/origin/{named[1]}" if named else None
-
-
-def _allowed(settings: Mapping[str, Any]) -> frozenset[str]:
-    collect = settings.get("collect")
-    return _FIELDS if collect == "all" else frozenset(settings.get("fields") or () if collect == "some" else ())
 
 
 def _git(*arguments: str) -> str | None:

@@ -1,7 +1,7 @@
 """`init`, and the shortcuts to the experiment that it makes current."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, overload
 
 from braintrust._rows import events
@@ -13,7 +13,7 @@ from braintrust.datasets.dataset import Dataset
 from braintrust.tracing.sink import Sink
 
 from .experiment import Experiment, ReadonlyExperiment
-from .git import GitMetadataSettings, RepoInfo, git_fields
+from .git import GitMetadataSettings, RepoInfo, collect_git
 from .summaries import ExperimentSummary
 
 
@@ -98,16 +98,11 @@ def init(
         "tags": tags,
         "repo_info": _as_dict(repo_info),
     }
-    links = [_link("dataset", dataset), _link("parameters", parameters)]
-
-    def late_fields() -> dict[str, Any]:
-        found = {} if repo_info else git_fields(account.org.git_metadata, _as_dict(git_metadata_settings))
-        if base_experiment or base_experiment_id:
-            found.pop("ancestor_commits", None)  # The service has no baseline to pick.
-        for link in links:
-            found.update(link())
-        return {name: value for name, value in found.items() if value is not None}
-
+    fields |= _link_fields("parameters", parameters)
+    if not isinstance(dataset, Dataset):
+        fields |= _link_fields("dataset", dataset)
+    own_settings, policy = _as_dict(git_metadata_settings), account.org.git_metadata if account.is_logged_in else None
+    may_collect = not repo_info and (own_settings or policy or not account.is_logged_in)
     destination = Destination(
         account,
         "experiment",
@@ -115,7 +110,8 @@ def init(
         project_id=project_id,
         fields=masked_settings(events.checked(fields), state.masking_function),
         base_experiment=None if base_experiment_id else base_experiment,
-        late_fields=late_fields,
+        git=collect_git(own_settings, policy, not (base_experiment or base_experiment_id)) if may_collect else None,
+        dataset=dataset._link(account) if isinstance(dataset, Dataset) else None,
     )
     result = Experiment(Sink(state, destination), dataset)
     if set_current:
@@ -135,18 +131,13 @@ def _as_dict(value: Serializable | Mapping[str, Any] | None) -> Mapping[str, Any
     return value.as_dict() if isinstance(value, Serializable) else value
 
 
-def _link(name: str, value: Any) -> Callable[[], dict[str, Any]]:
-    """Finds the fields that link an experiment to its dataset or its parameters."""
-    id, version = f"{name}_id", f"{name}_version"
+def _link_fields(name: str, value: Any) -> dict[str, Any]:
     if value is None:
-        return dict
-    if isinstance(value, Dataset):
-        find_version = value._link()
-        return lambda: {id: value.id, version: find_version()}
+        return {}
     if isinstance(value, Mapping) and "id" in value:
-        return lambda: {id: value["id"], version: value.get("version")}
+        return {f"{name}_id": value["id"], f"{name}_version": value.get("version")}
     if hasattr(value, "id"):
-        return lambda: {id: value.id, version: value.version}
+        return {f"{name}_id": value.id, f"{name}_version": value.version}
     raise ValueError(f"{name} must be a loaded object or a dict with an id, got {type(value).__name__}")
 
 

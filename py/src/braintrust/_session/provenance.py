@@ -1,0 +1,48 @@
+"""What an experiment ran on: its checkout and dataset. The outbox keeps both, for the process that registers it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from braintrust.api.client import BraintrustClient
+from braintrust.api.pagination import paginate
+
+
+class DatasetLink(NamedTuple):
+    #: These two may make requests.
+    id: Callable[[], str]
+    version: Callable[[], str | None]
+    #: What is known without one: the `destination`, and a `version`, an `environment` or the version to look `as_of`.
+    describe: Callable[[], dict[str, Any] | None]
+
+
+def allowed_git_fields(settings: Mapping[str, Any], among: Iterable[str]) -> set[str]:
+    collect = settings.get("collect")
+    return {
+        name for name in among if collect == "all" or (collect == "some" and name in (settings.get("fields") or ()))
+    }
+
+
+def git_fields(git: Mapping[str, Any], policy: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The part of what was collected that the organization allows. Without its policy, the caller must have asked."""
+    info = git["repo_info"]
+    allowed = allowed_git_fields(policy, info) if policy else set(info) if git["was_asked_for"] else set()
+    fields = {"repo_info": {name: value for name, value in info.items() if name in allowed}} if allowed else {}
+    if "commit" in allowed and "ancestor_commits" in git:
+        fields["ancestor_commits"] = git["ancestor_commits"]
+    return fields
+
+
+def stored_version(client: BraintrustClient, org_name: str, dataset_id: str, link: Mapping[str, Any]) -> str | None:
+    """The version for a link that `DatasetLink.describe` gave."""
+    if link.get("version"):
+        return str(link["version"])
+    if link.get("environment"):
+        found = client.environment_objects.get("dataset", dataset_id, link["environment"], org_name=org_name)
+        return str(found["object_version"])
+    # The program had read no rows. If there were none yet, they waited in the outbox too.
+    bodies: list[Any] = [{"limit": 1000, "version": link["as_of"]}, {"limit": 1000}]
+    for body in bodies:
+        rows = paginate(client.openapi.datasets.post_dataset_id_fetch, dataset_id, body=body)
+        if newest := max((int(row["_xact_id"]) for row in rows), default=0):
+            return str(newest)
+    return None
