@@ -328,6 +328,18 @@ def local_pages(n, shape):
     return browse(n, *_values(shape), timed)
 
 
+def gate(n, shape):
+    import gate_programs
+
+    return gate_programs.gate(n, timed)
+
+
+def resume(n, shape):
+    import gate_programs
+
+    return gate_programs.resume(n, timed)
+
+
 def local_backend(n, shape):
     import braintrust
     from braintrust.testing import LocalBraintrust

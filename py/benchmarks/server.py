@@ -132,6 +132,8 @@ ROUTES = {
     "POST /v1/project": encode(OBJECT),
     "POST /v1/dataset": encode(OBJECT),
     "POST /v1/experiment": encode(OBJECT),
+    "GET /v1/experiment": encode({"objects": []}),
+    "GET /v1/experiment/ID": encode(OBJECT),
     "PATCH /v1/experiment/ID": encode(OBJECT),
 }
 

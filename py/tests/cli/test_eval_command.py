@@ -1,61 +1,12 @@
 """`braintrust eval` through `main()`. Above all: the ways in which a CI job could go green wrongly."""
 
-import json
 import os
-import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
-from braintrust.cli import main
 from braintrust.testing.faults import Status
-
-HEAD = """\
-import os, sys
-from braintrust import *
-def acc(output): return output
-def declare(values=(1, 0), name="p", task=lambda input: input, scores=(acc,), **options):
-    data = values if callable(values) else [{"input": n, "metadata": {"v": v}} for n, v in enumerate(values)]
-    Eval(name, data, lambda input, hooks: task(hooks.metadata["v"]), scores, **options)
-"""
-
-
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def lines(self):
-        return [json.loads(line) for line in self.out.splitlines()]
-
-
-def write(body, name="eval_a.py"):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(HEAD + body, encoding="utf-8")
-
-
-@pytest.fixture
-def command(braintrust_local, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def run(*arguments, body=None):
-        if body is not None:
-            write(body)
-        try:
-            status = main(["eval", *arguments])
-        except SystemExit as error:
-            status = error.code
-        for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(str(tmp_path)):
-                del sys.modules[name]
-        sys.path_importer_cache.clear()
-        return Outcome(status, *capsys.readouterr())
-
-    return run
+from eval_command import gated, write
 
 
 def test_passing_eval(command, braintrust_local):
@@ -67,7 +18,7 @@ def test_passing_eval(command, braintrust_local):
 
 def test_each_of_several_summaries_has_its_name(command):
     out = command("--no-send-logs", body="declare(name='first'); declare([1], 'second')").out
-    assert [word for word in out.split() if "=" not in word][::4] == ["first", "second"]
+    assert [line for line in out.splitlines() if line.isalpha()] == ["first", "second"]
 
 
 def test_a_scorer_that_never_sees_the_output_cannot_pass_a_gate(command):
@@ -193,6 +144,11 @@ def test_one_broken_file_fails_the_command(command, braintrust_local, flags, exp
         "--local --no-send-logs",
         "--local --api-key k",
         "--db x.db",
+        "--tolerance 2",
+        "--min-scored nan",
+        "--retries -1",
+        "--local --resume",
+        "--no-send-logs --accept",
     ],
 )
 def test_bad_usage_runs_nothing(command, braintrust_local, flags):
@@ -219,23 +175,13 @@ def test_rows_of_earlier_runs_do_not_lift_an_updated_experiment(command):
             assert command(*flags, body=f"declare([{value}], {options})").status == 1
 
 
-def gated(command, body, *flags):
-    return command("--fail-on-regression", *flags, body=body)
-
-
 def test_regression_still_fails_when_the_job_is_run_again(command):
     assert command(body="declare([1, 1], experiment_name='good')").status == 0
     for _ in range(2):
         outcome = gated(command, "declare([1, 0])")
         assert outcome.status == 1
-        assert "score 'acc' fell to 0.5 from 1 in baseline 'good'" in outcome.err
+        assert "score 'acc' fell to 0.5 from 1: 1 steady case broke (baseline 'good')" in outcome.err
     assert gated(command, "declare([1, 1])").status == 0
-
-
-def test_a_run_without_the_flag_accepts_a_drop(command):
-    command(body="declare([1, 1])")
-    command(body="declare([1, 0])")
-    assert gated(command, "declare([1, 0])").status == 0
 
 
 def test_crashed_and_filtered_runs_are_no_baseline(command):
@@ -267,7 +213,7 @@ def test_experiment_made_outside_the_command_is_a_baseline(command):
         ("declare([1])", "declare([None])", "now has no value"),
         ("declare([1])", "declare([1], scores=[lambda output: 1])", "now has no value"),
         ("declare([None])", "declare([0])", "has no scores"),
-        ("declare([1, 0])", "declare([0, 0, 1, 1, 1])", "got worse on 1 cases and better on 0"),
+        ("declare([1, 0])", "declare([0, 0, 1, 1, 1])", "1 steady case broke"),
     ],
 )
 def test_regressions_that_the_mean_does_not_show(command, before, after, cause):
@@ -293,7 +239,8 @@ def test_outcome_that_cannot_be_saved_fails_only_the_gate_that_needs_it(command,
 def test_users_metadata_is_kept_beside_the_note(command, braintrust_local):
     command(body="declare(metadata={'model': 'm'})")
     [experiment] = braintrust_local.objects("experiment")
-    assert experiment["metadata"] == {"model": "m", "braintrust_eval": {"key": "eval_a.py", "passed": True}}
+    note = experiment["metadata"].pop("braintrust_eval")
+    assert (experiment["metadata"], note["key"], note["passed"]) == ({"model": "m"}, "eval_a.py", True)
 
 
 def test_local_sends_nothing_to_the_configured_service(command, braintrust_local, monkeypatch):

@@ -92,7 +92,8 @@ def test_summary_compares_with_the_baseline(braintrust_local, capsys):
     assert (started[0].experiment_id, started[0].comparison.status) == (summary.experiment_id, "skipped")
     printed = capsys.readouterr()
     assert f"Experiment third is running at {summary.experiment_url}" in printed.err
-    assert "50.00% (+50.00%) 'exact' score" in printed.out
+    assert "50.00% 'exact' score      2  [9.5%, 90.5%]  +50.00%" in printed.out
+    assert "llm_calls" not in printed.out
     assert len(braintrust_local.requests("getExperimentIdSummarize")) == 3
     assert braintrust.current_experiment() is None
 

@@ -171,7 +171,7 @@ def test_whatever_a_task_or_scorer_raises_is_counted(error, style):
 def test_crashes_are_printed_beside_the_score_of_the_survivors(capsys):
     run(lambda output: 1, task=lambda input: 1 / input, data=[{"input": int(n == 0)} for n in range(10)])
     printed = capsys.readouterr()
-    assert "100.00% 'scorer_0' score\n\nINCOMPLETE: 9 of 10 cases crashed" in printed.out
+    assert "100.00% 'scorer_0' score      1\n\nINCOMPLETE: 9 of 10 cases crashed" in printed.out
     assert "9 of 10 cases crashed: ZeroDivisionError" in printed.err
     assert printed.err.count("Traceback") == 1
 

@@ -6,7 +6,8 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import CommandError
@@ -69,23 +70,46 @@ def _serving(port: int, db: str | None, api_key: str | None) -> Iterator["LocalB
 
 
 @contextmanager
+def _serving_as_before(db: str, outbox: Path, api_key: str | None) -> Iterator["LocalBraintrust"]:
+    """Rows in an outbox are only sent to the address and with the key that they were logged for."""
+    from braintrust._runtime.files import write_private
+
+    settings, port, key = outbox / "backend", 0, None
+    with suppress(OSError, ValueError):
+        number, key = settings.read_text().split()
+        port = int(number)
+    key = key or os.urandom(16).hex()
+    with ExitStack() as stack:
+        try:
+            backend = stack.enter_context(_serving(port, db, api_key or key))
+        except CommandError:
+            backend = stack.enter_context(_serving(0, db, api_key or key))
+        write_private(str(settings), f"{backend.url.rpartition(':')[2]} {key}".encode())
+        yield backend
+
+
+@contextmanager
 def local_login(db: str | None) -> Iterator[None]:
-    """Point this process, and those that it starts, at a backend of its own."""
+    """Point this process, and those that it starts, at a backend of its own.
+
+    A database has an outbox beside it, from which the next command takes the rows that a killed one left.
+    """
     from braintrust._local.proxies import bypass_variables
-    from braintrust._session.state import isolated, login
+    from braintrust._session.state import flush, isolated, login
     from braintrust.api.auth import find_api_key
 
     # A key that is set stays as it is, because scorers may use it for the AI proxy.
-    with _serving(0, db, find_api_key(None)) as backend, isolated():
+    key, outbox = find_api_key(None), Path(f"{db}-outbox").absolute() if db else None
+    with _serving_as_before(db, outbox, key) if db and outbox else _serving(0, None, key) as backend, isolated():
         saved = dict(os.environ)
         for name in ("API_URL", "PROXY_URL", "APP_PUBLIC_URL", "ORG_NAME"):
             os.environ.pop(f"BRAINTRUST_{name}", None)
-        # No later process could send rows that were saved for this port.
-        os.environ.update(backend.env, BRAINTRUST_OUTBOX_DIR="off", **bypass_variables())
+        os.environ.update(backend.env, BRAINTRUST_OUTBOX_DIR=str(outbox or "off"), **bypass_variables())
         try:
             # Now, before an eval file can load settings that name the real service.
             login()
             yield
+            flush()  # What an interrupted eval logged, while the backend still runs.
         finally:
             os.environ.clear()
             os.environ.update(saved)

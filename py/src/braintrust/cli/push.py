@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import CommandError
-from .common import add_login_arguments, import_file, use_login_arguments
+from .common import add_login_arguments, use_login_arguments
 
 if TYPE_CHECKING:
     from braintrust.evals.definition import Evaluator
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from braintrust._runtime.user_files import import_file
     from braintrust.evals import registry
     from braintrust.functions import bundle
     from braintrust.functions.definitions import CodeFunction, check_unique, project_ids_of

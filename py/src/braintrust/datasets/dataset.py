@@ -210,13 +210,17 @@ class Dataset(Registered):
             lambda: self.id, lambda: self._pinned_version() or self._links.version_for(link, self._source), describe
         )
 
+    def _at(self, version: str | None) -> "Dataset":
+        pinned = copy.copy(self)
+        pinned._environment, pinned._version = None, Once("the dataset's version")
+        pinned._version.value = version
+        return pinned
+
     def _for_one_run(self) -> tuple["Dataset", Rows[Row]]:
         """The rows, and the dataset at their version. Other users of this object do not affect either."""
-        reading, pinned = copy.copy(self), copy.copy(self)
+        reading = copy.copy(self)
         reading._links = Links()
-        pinned._environment, pinned._version = None, Once("the dataset's version")
-        pinned._version.value = reading._link(self._destination.account).version()
-        return pinned, reading.fetch()
+        return self._at(reading._link(self._destination.account).version()), reading.fetch()
 
     def _prepare(self, page: list[Row]) -> list[Row]:
         # Old datasets have `output` in place of `expected`.

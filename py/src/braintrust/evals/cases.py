@@ -56,18 +56,40 @@ async def open_data(data: Any) -> Any:
     return await resolved(data)
 
 
-async def read_cases(data: Any) -> AsyncGenerator[EvalCase, None]:
-    """A plain iterable is read on the calling thread, because a database cursor may be tied to it."""
+async def read_cases(data: Any, unknown_keys: dict[Any, None]) -> AsyncGenerator[EvalCase, None]:
+    """Adds the keys that mean nothing to `unknown_keys`.
+
+    A plain iterable is read on the calling thread, because a database cursor may be tied to it.
+    """
     number = 0
     if isinstance(data, AsyncIterable):
         async for item in data:
             number += 1
-            yield _as_case(item, number)
+            yield _as_case(item, number, unknown_keys)
         return
     if isinstance(data, str) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
         raise TypeError(f"data must be a list or other iterable of cases, got {data!r:.200}")
-    for number, item in enumerate(data, 1):
-        yield _as_case(item, number)
+    for number, item in enumerate(_rows_of(data), 1):
+        yield _as_case(item, number, unknown_keys)
+
+
+def _rows_of(data: Any) -> Iterable[Any]:
+    """Iterating a DataFrame gives its columns."""
+    kind = type(data)
+    if hasattr(kind, "iter_rows"):  # Polars
+        return data.iter_rows(named=True)  # type: ignore[no-any-return]
+    if hasattr(kind, "iterrows"):  # pandas
+        return map(_pandas_case, data.astype(object).where(data.notna(), None).to_dict("records"))
+    return data  # type: ignore[no-any-return]
+
+
+def _pandas_case(row: dict[str, Any]) -> dict[str, Any]:
+    # Lists come out of Parquet as arrays, and a column of integers with a gap is one of floats.
+    if hasattr(row.get("tags"), "tolist"):
+        row["tags"] = row["tags"].tolist()
+    if isinstance(count := row.get("trial_count"), float) and count.is_integer():
+        row["trial_count"] = int(count)
+    return row
 
 
 async def rows_from_thread(rows: Iterable[Any], threads: Threads) -> AsyncGenerator[Any, None]:
@@ -78,7 +100,7 @@ async def rows_from_thread(rows: Iterable[Any], threads: Threads) -> AsyncGenera
             yield row
 
 
-def _as_case(item: Any, number: int) -> EvalCase:
+def _as_case(item: Any, number: int, unknown_keys: dict[Any, None]) -> EvalCase:
     if isinstance(item, EvalCase):
         case = item
     elif not isinstance(item, Mapping):
@@ -87,6 +109,9 @@ def _as_case(item: Any, number: int) -> EvalCase:
         raise ValueError(f"Case {number} has no 'input'. Its keys are {list(item)!r:.200}")
     else:
         case = EvalCase(**{key: item[key] for key in _CASE_KEYS.intersection(item)})
+        # A row from the service has many other columns.
+        if case._xact_id is None and not _CASE_KEYS.issuperset(item):
+            unknown_keys.update((key, None) for key in item if key not in _CASE_KEYS)
     if case.trial_count is not None:
         require_count(f"The trial_count of case {number}", case.trial_count)
     return case

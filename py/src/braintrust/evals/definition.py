@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
+from braintrust._session.state import get_state
 from braintrust.api.policies import require_count
 
 from .cases import EvalCase, Expected, Input, Output
@@ -15,7 +16,12 @@ if TYPE_CHECKING:
     from braintrust.experiments.summaries import ExperimentSummary
     from braintrust.tracing.span import Span
 
-    from .reporters import ReporterDef
+
+@dataclass(eq=False)
+class ReporterDef:
+    name: str
+    report_eval: Callable[..., Any]
+    report_run: Callable[..., Any]
 
 
 @dataclass(eq=False)
@@ -54,7 +60,7 @@ class Evaluator(Generic[Input, Output, Expected]):
     tags: Sequence[str] | None = None
     is_public: bool = False
     update: bool = False
-    reporter: "ReporterDef | str | None" = None
+    reporter: ReporterDef | str | None = None
     timeout: float | None = None
     max_concurrency: int | None = None
     project_id: str | None = None
@@ -95,6 +101,10 @@ class Evaluator(Generic[Input, Output, Expected]):
     @property
     def project_name(self) -> str:
         return self.name
+
+    @property
+    def mask(self) -> Callable[[Any], Any] | None:
+        return get_state(self.state).masking_function
 
 
 def _as_list(name: str, given: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, ParamSpec, TypeVar, cast
 
 from braintrust.experiments.summaries import SummarySkipped
@@ -10,7 +11,9 @@ from braintrust.experiments.summaries import SummarySkipped
 from . import registry
 from .calls import call_named
 from .definition import Evaluator
-from .reporters import crashes, print_report, print_tracebacks
+from .reporters import crashes, print_tracebacks
+from .reports.console import print_report
+from .reports.report import Report, crashed_cases, score_lines
 from .results import EvalResultWithSummary
 from .run import Run
 from .target import local_summary
@@ -75,10 +78,12 @@ async def _run_and_report(evaluator: Evaluator) -> EvalResultWithSummary:
     reporter = evaluator.reporter
     if isinstance(reporter, str):
         raise ValueError(f"reporter={reporter!r} is a name, which only `braintrust eval` can look up. Pass the object.")
-    result = await Run(evaluator).execute()
+    with closing(Run(evaluator)) as run:
+        result = await run.execute()
     if reporter is not None:
         await call_named(reporter.report_eval, evaluator=evaluator, result=result, verbose=True, jsonl=False)
     else:
         print_tracebacks(result.results, verbose=False)
-        print_report(evaluator.eval_name, result.summary, crashes(result.results), jsonl=False)
+        scores, cases = score_lines(run.slots, result.summary), crashed_cases(run.slots, evaluator.mask)
+        print_report(Report(evaluator.eval_name, crashes(result.results), result.summary, scores, cases))
     return result

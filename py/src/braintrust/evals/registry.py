@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .definition import Evaluator
-    from .reporters import ReporterDef
+    from .definition import Evaluator, ReporterDef
 
 
 class Collected(list["Evaluator"]):

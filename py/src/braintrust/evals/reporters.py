@@ -1,25 +1,14 @@
 """Reporting on finished evals."""
 
-import json
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from braintrust.experiments.summaries import ExperimentSummary
-
 from . import registry
+from .definition import ReporterDef
 from .results import EvalResult, count_cases
 
 _TRACEBACKS_SHOWN = 3
-
-
-@dataclass(eq=False)
-class ReporterDef:
-    name: str
-    report_eval: Callable[..., Any]
-    report_run: Callable[..., Any]
 
 
 def Reporter(name: str, report_eval: Callable[..., Any], report_run: Callable[..., Any]) -> ReporterDef:
@@ -62,14 +51,3 @@ def print_tracebacks(results: Sequence[EvalResult], verbose: bool) -> None:
             traceback.print_exception(error)
         if not verbose and len(seen) == _TRACEBACKS_SHOWN:
             break
-
-
-def print_report(name: str, summary: ExperimentSummary | None, failures: Sequence[str], jsonl: bool) -> None:
-    """The summary goes to stdout and the failures to stderr. With `jsonl`, one line on stdout has both."""
-    if jsonl and (summary or failures):
-        line = summary.as_dict() if summary else {}
-        print(json.dumps({**line, "eval_name": name, "errors": list(failures)} if failures else line), flush=True)
-    elif summary:
-        print(summary, flush=True)
-    for failure in failures:
-        print(f"FAILED {name}: {failure}", file=sys.stderr)

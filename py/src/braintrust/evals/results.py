@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 from braintrust._rows.serializable import Serializable
 from braintrust.experiments.summaries import CaseCounts, ExperimentSummary, SummarySuccess
 
-from .cases import Expected, Input, Output
+from .cases import EvalCase, Expected, Input, Output
 from .scorers import mean_by_name
+
+if TYPE_CHECKING:
+    from .gate.baseline import Identity
 
 
 @dataclass
@@ -45,6 +48,34 @@ class EvalResultWithSummary(Serializable, Generic[Input, Output, Expected]):
 
     def __repr__(self) -> str:
         return f"EvalResultWithSummary(summary={self.summary!r}, results=[{len(self.results)} results])"
+
+
+@dataclass(slots=True)
+class Slot:
+    """The place of one trial in a run."""
+
+    case: EvalCase
+    #: The case's place in the data, from 1.
+    number: int
+    trial: int
+    origin: Mapping[str, Any] | None
+    #: Set if the run is to be compared with others.
+    identity: "Identity | None" = None
+    row_id: str | None = None
+    #: None until the trial has finished.
+    result: EvalResult | None = None
+    retries: int = 0
+    #: Scores that the task logged on its spans. Only the service knows them.
+    logged_scores: Mapping[str, float | None] | None = None
+
+    @property
+    def scores(self) -> Mapping[str, float | None]:
+        own = self.result.scores if self.result else {}
+        return {**self.logged_scores, **own} if self.logged_scores else own
+
+    @property
+    def has_crashed(self) -> bool:
+        return self.result is not None and (self.result.error is not None or bool(self.result.scorer_errors))
 
 
 def score_means(results: Sequence[EvalResult]) -> dict[str, float | None]:

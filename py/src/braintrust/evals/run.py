@@ -2,25 +2,25 @@
 
 import asyncio
 import os
-import sys
 import threading
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 from braintrust.datasets.dataset import Dataset
-from braintrust.experiments import ReadonlyExperiment
+from braintrust.experiments import Experiment, ReadonlyExperiment
 from braintrust.tracing import current
 from braintrust.tracing.span import Span
 
 from .calls import is_async, resolved, task_caller
 from .cases import BaseExperiment, EvalCase, open_data, read_cases, rows_from_thread
 from .definition import Evaluator
-from .results import EvalResult, EvalResultWithSummary, count_cases
+from .progress import Progress
+from .results import EvalResult, EvalResultWithSummary, Slot, count_cases
 from .scorers import Grader
-from .target import BaselineChooser, Target
+from .target import Target
 from .threads import Threads, cancel_all, ctrl_c
 from .trial import Plan, Trial
 
@@ -32,14 +32,25 @@ _CANCEL_POLL_SECONDS = 0.05
 _LONGEST_READ_SECONDS = 0.005
 
 
+class Tracker(Protocol):
+    """Ties a run to earlier ones. Its methods are called on a thread, apart from `place`."""
+
+    def prepare(self, target: Target, graders: int) -> None: ...
+    def pinned(self, dataset: Dataset) -> Dataset: ...
+    def on_open(self, experiment: Experiment) -> None: ...
+    def place(self, slots: list[Slot]) -> None: ...
+    def on_all_read(self) -> None: ...
+    def choose_baseline(self, experiment: Experiment) -> str | None: ...
+
+
 class Run:
-    """Make it inside the event loop. `results` holds the finished cases, also when `execute` raised.
+    """Make it inside the event loop, and close it. `results` holds the finished cases, also when `execute` raised.
 
     Args:
         workers: Threads for sync code, unless the eval has a `max_concurrency`.
         show_url: Whether to say where the experiment is, as it starts.
         keep: Selects the cases to run.
-        choose_baseline: Gives the id of the experiment to compare with, once the cases are done.
+        retries: How often a task or a scorer that crashed is called again.
     """
 
     def __init__(
@@ -50,31 +61,35 @@ class Run:
         show_progress: bool = True,
         show_url: bool = True,
         keep: Callable[[EvalCase], bool] | None = None,
-        choose_baseline: BaselineChooser | None = None,
+        retries: int = 0,
+        tracker: Tracker | None = None,
     ) -> None:
         self.evaluator = evaluator
-        self.target = Target(evaluator, choose_baseline)
+        self.target = Target(evaluator, tracker.choose_baseline if tracker else None)
+        self.slots: list[Slot] = []
         self._graders: list[Grader] = []
         self._workers = evaluator.max_concurrency or workers or max(_LEAST_THREADS, os.cpu_count() or 1)
         self._threads = Threads(self._workers)
         # `workers` is a limit on threads, where the other two are limits on cases.
         self._scoring_threads = self._threads if workers and not evaluator.max_concurrency else Threads(self._workers)
-        # Requests have a thread of their own, so that they never queue behind users' tasks.
-        self._requests = Threads(1)
-        self._show_progress = show_progress and sys.stderr is not None and sys.stderr.isatty()
+        #: Requests have a thread of their own, so that they never queue behind users' tasks.
+        self.requests = Threads(1)
+        self._progress = Progress(show_progress)
         self._show_url = show_url
         self._keep = keep
-        self._bar: Any = None
+        self._retries = retries
+        self._tracker = tracker
+        self._plan: Plan | None = None
         self._stopping = threading.Event()
         self._stop_events = [event for event in (evaluator.cancel_event, ctrl_c.get()) if event is not None]
         self._failure: BaseException | None = None
         self._running: set[asyncio.Task[None]] = set()
-        self._results: list[EvalResult | None] = []
         self._dataset: Dataset | None = None
+        self._unknown_keys: dict[Any, None] = {}
 
     @property
     def results(self) -> list[EvalResult]:
-        return [result for result in self._results if result is not None]
+        return [slot.result for slot in self.slots if slot.result is not None]
 
     @property
     def silent_scorers(self) -> list[str]:
@@ -89,14 +104,33 @@ class Run:
         try:
             await self._supervise(asyncio.create_task(self._run_cases()))
             results = self.results
-            summary = await self._requests.call(self.target.summarize, results)
+            summary = await self.requests.call(self.target.summarize, results)
         finally:
-            self._threads.close()
-            self._scoring_threads.close()
-            self._requests.close()
-            if self._bar is not None:
-                self._bar.close()
+            self._progress.close()
         return EvalResultWithSummary(replace(summary, cases=count_cases(results)), results)
+
+    async def rerun(self, slots: Sequence[Slot]) -> list[Mapping[str, float | None]]:
+        """The scores from running these trials again, after `execute`. Nothing is logged."""
+        from .rerun_target import RerunTarget
+
+        assert self._plan is not None and self.target.experiment is not None
+        target = RerunTarget(self.evaluator, self.target.experiment)
+        plan, room = replace(self._plan, target=target), self._room()
+        again = [Slot(slot.case, slot.number, slot.trial, slot.origin) for slot in slots]
+        trials = [Trial(plan, slot) for slot in again]
+
+        async def run_all() -> None:
+            for trial, slot in zip(trials, again, strict=True):
+                await self._start_trial(trial, slot, room)
+            await asyncio.gather(*self._running)
+
+        await self._supervise(asyncio.create_task(run_all()))
+        pairs = zip(trials, again, strict=True)
+        return [{**target.logged_scores(trial.root_span_id), **slot.scores} for trial, slot in pairs]
+
+    def close(self) -> None:
+        for threads in (self._threads, self._scoring_threads, self.requests):
+            threads.close()
 
     async def _supervise(self, work: "asyncio.Task[None]") -> None:
         """Wait for the work, and stop it at the timeout, at `cancel_event` and at a failure outside the cases."""
@@ -140,10 +174,13 @@ class Run:
                 *(Grader(each, index, is_classifier=False) for index, each in enumerate(evaluator.scores or ())),
                 *(Grader(each, index, is_classifier=True) for index, each in enumerate(evaluator.classifiers or ())),
             ]
+            if self._tracker is not None:
+                await self.requests.call(self._tracker.prepare, self.target, len(self._graders))
             data = await open_data(evaluator.data)
+            count = len(data) if isinstance(data, list | tuple) and not self._keep else None
             try:
                 async with aclosing(await self._cases_in(data)) as cases:
-                    await self._start_trials(cases, len(data) if isinstance(data, list | tuple) else None)
+                    await self._start_trials(cases, count)
             except Exception:
                 # The cases that were read before the data failed are under way, and may have been paid for.
                 await asyncio.gather(*self._running)
@@ -154,50 +191,70 @@ class Run:
 
     async def _cases_in(self, data: Any) -> AsyncGenerator[EvalCase, None]:
         if isinstance(data, BaseExperiment):
-            data = await self._requests.call(self.target.open_earlier, data.name)
+            data = await self.requests.call(self.target.open_earlier, data.name)
         if isinstance(data, ReadonlyExperiment):
-            data = rows_from_thread(await self._requests.call(data.as_dataset), self._requests)
+            data = rows_from_thread(await self.requests.call(data.as_dataset), self.requests)
         elif isinstance(data, Dataset):
-            self._dataset, rows = await self._requests.call(data._for_one_run)
-            data = rows_from_thread(rows, self._requests)
-        return read_cases(data)
+            if self._tracker is not None:
+                data = await self.requests.call(self._tracker.pinned, data)
+            self._dataset, rows = await self.requests.call(data._for_one_run)
+            data = rows_from_thread(rows, self.requests)
+        return read_cases(data, self._unknown_keys)
+
+    def _room(self) -> asyncio.Semaphore:
+        # When all code is sync the threads set the concurrency, and reading ahead keeps them busy.
+        is_sync = not is_async(self.evaluator.task) and not any(grader.is_async for grader in self._graders)
+        return asyncio.Semaphore(self._workers + _WINDOW if is_sync else self.evaluator.max_concurrency or _WINDOW)
 
     async def _start_trials(self, cases: AsyncGenerator[EvalCase, None], count: int | None) -> None:
-        evaluator = self.evaluator
-        # When all code is sync the threads set the concurrency, and reading ahead keeps them busy.
-        is_sync = not is_async(evaluator.task) and not any(grader.is_async for grader in self._graders)
-        room = asyncio.Semaphore(self._workers + _WINDOW if is_sync else evaluator.max_concurrency or _WINDOW)
-        plan, read, last_pause = None, 0, monotonic()
+        room, read, last_pause = self._room(), 0, monotonic()
         async for case in cases:
             read += 1
             if self._keep is None or self._keep(case):
                 # Not before the first case: an empty experiment would become the baseline of the next.
-                plan = plan or await self._begin(count * evaluator.trial_count if count and not self._keep else None)
-                await self._start_case(plan, case, room)
+                if self._plan is None:
+                    self._plan = await self._begin(count * self.evaluator.trial_count if count else None)
+                for slot in self._slots_for(case, read):
+                    if slot.result is None:
+                        await self._start_trial(Trial(self._plan, slot), slot, room)
+                    else:
+                        self._progress.advance()
             if self._is_cancelled():
                 return
             if monotonic() - last_pause > _LONGEST_READ_SECONDS:
                 await asyncio.sleep(0)  # Lets the trials start while a slow generator is being read.
                 last_pause = monotonic()
-        if plan is None:
-            raise ValueError(await self._requests.call(self._why_no_cases, read))
-        if self._bar is not None:
-            self._bar.total = len(self._results)
+        if self._plan is None:
+            raise ValueError(await self.requests.call(self._why_no_cases, read))
+        self._progress.set_total(len(self.slots))
+        if self._unknown_keys:
+            keys = f"{list(self._unknown_keys)!r:.300}"
+            self._progress.say(f"Warning: the cases' keys {keys} are ignored. Put extra data in 'metadata'.")
+        if self._tracker is not None:
+            await self.requests.call(self._tracker.on_all_read)
 
-    async def _start_case(self, plan: Plan, case: EvalCase, room: asyncio.Semaphore) -> None:
-        origin = self._origin_of(case)
-        for index in range(case.trial_count or self.evaluator.trial_count):
-            await room.acquire()
-            task = asyncio.create_task(self._run_trial(Trial(plan, case, index, origin), len(self._results), room))
-            self._results.append(None)
-            self._running.add(task)
-            task.add_done_callback(self._running.discard)
+    def _slots_for(self, case: EvalCase, number: int) -> list[Slot]:
+        origin, count = self._origin_of(case), case.trial_count or self.evaluator.trial_count
+        slots = [Slot(case, number, trial, origin, row_id=case.upsert_id) for trial in range(count)]
+        for slot in slots[1:] if case.upsert_id else ():
+            import uuid
 
-    async def _run_trial(self, trial: Trial, position: int, room: asyncio.Semaphore) -> None:
+            slot.row_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{case.upsert_id}:{slot.trial}"))
+        if self._tracker is not None:
+            self._tracker.place(slots)
+        self.slots += slots
+        return slots
+
+    async def _start_trial(self, trial: Trial, slot: Slot, room: asyncio.Semaphore) -> None:
+        await room.acquire()
+        task = asyncio.create_task(self._run_trial(trial, slot, room))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+
+    async def _run_trial(self, trial: Trial, slot: Slot, room: asyncio.Semaphore) -> None:
         try:
-            result = self._results[position] = await trial.run()
-            if result is not None and self._bar is not None:
-                self._bar.update()
+            slot.result = await trial.run()
+            self._progress.advance()
         except BaseException as error:
             self._fail(error)
         finally:
@@ -209,19 +266,18 @@ class Run:
             from braintrust.prompts.declared import resolve_parameters
 
             parameters = resolve_parameters(evaluator.parameters)
-        summary = await self._requests.call(self.target.open, self._dataset)
+        summary = await self.requests.call(self.target.open, self._dataset)
+        if self._tracker is not None and self.target.experiment is not None:
+            await self.requests.call(self._tracker.on_open, self.target.experiment)
         if evaluator.enable_cache and any(grader.call.takes("trace") for grader in self._graders):
             self.target.record_spans()
         if summary.experiment_url and self._show_url:
-            self._say(f"Experiment {summary.experiment_name} is running at {summary.experiment_url}")
+            self._progress.say(f"Experiment {summary.experiment_name} is running at {summary.experiment_url}")
         for problem in self.misnamed_parameters:
-            self._say(f"Warning: {problem}")
+            self._progress.say(f"Warning: {problem}")
         if evaluator.on_start is not None:
             await resolved(evaluator.on_start(summary))
-        if self._show_progress:
-            from tqdm import tqdm
-
-            self._bar = tqdm(desc=evaluator.eval_name, total=expected_total, unit="case", leave=False)
+        self._progress.start(evaluator.eval_name, expected_total)
         return Plan(
             evaluator=evaluator,
             call_task=task_caller(evaluator.task),
@@ -235,15 +291,8 @@ class Run:
             scoring_threads=self._scoring_threads,
             stopping=self._stopping,
             is_cancelled=self._is_cancelled,
+            retries=self._retries,
         )
-
-    def _say(self, message: str) -> None:
-        if self._show_progress:
-            from tqdm import tqdm
-
-            tqdm.write(message, file=sys.stderr)  # Above the bars of other evals.
-        else:
-            print(message, file=sys.stderr)
 
     def _origin_of(self, case: EvalCase) -> Any:
         if self._dataset is None or not case.id or not case._xact_id:

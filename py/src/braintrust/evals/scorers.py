@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from math import fsum
 from typing import Any
@@ -33,6 +34,7 @@ class Grader:
         if not callable(function):
             raise TypeError(f"The {kind} at index {index} must be a function, object or class, got {given!r:.200}")
         self.name = scorer_name(grader, index, kind)
+        is_hosted = self.name.startswith("init_function-")
         self.is_classifier = is_classifier
         self.is_async = is_async(function)
         self.has_answered = False
@@ -43,7 +45,7 @@ class Grader:
         self.errors_key = f"{kind}_errors"
         #: Turns what the function returned into the fields of its span and a list of (name, value).
         self.read: Callable[[str, Any], tuple[dict[str, Any], list[tuple[str, Any]]]] = (
-            _read_classifications if is_classifier else _read_scores
+            _read_classifications if is_classifier else _read_hosted_scores if is_hosted else _read_scores
         )
 
     @property
@@ -96,6 +98,21 @@ def _read_scores(default_name: str, returned: Any) -> tuple[dict[str, Any], list
     merged = by_name(scores)
     output = {name: {"score": score} for name, score in merged.items()}
     return {"output": output, "metadata": {name: metadata for name, _, metadata in read}, "scores": merged}, scores
+
+
+def _read_hosted_scores(default_name: str, returned: Any) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
+    """A prompt answers in text, also when the text is a number."""
+    return _read_scores(default_name, _with_numbers(returned))
+
+
+def _with_numbers(answer: Any) -> Any:
+    if isinstance(answer, list):
+        return list(map(_with_numbers, answer))
+    if isinstance(answer, dict) and "score" in answer:
+        return {**answer, "score": _with_numbers(answer["score"])}
+    with suppress(ValueError):
+        return float(answer) if isinstance(answer, str) else answer
+    return answer
 
 
 def _read_score(item: Any, name: str | None) -> tuple[str, float | None, Any]:

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from braintrust._session.destinations import Destination
+from braintrust._session.state import get_state
 from braintrust.datasets.dataset import Dataset
 from braintrust.experiments import Experiment, ReadonlyExperiment, init
 from braintrust.experiments.summaries import Comparison, ExperimentSummary, SummarySkipped
 from braintrust.tracing.context import start_span
 from braintrust.tracing.recorder import Recorder
+from braintrust.tracing.sink import Sink
 from braintrust.tracing.span import NOOP_SPAN, Span
 
 from .definition import Evaluator
@@ -32,7 +35,7 @@ def local_summary(evaluator: Evaluator, comparison: Comparison) -> ExperimentSum
 class Target:
     """A new experiment, the eval's `parent`, or nowhere. All but `start_root` may wait for the network."""
 
-    def __init__(self, evaluator: Evaluator, choose_baseline: BaselineChooser | None) -> None:
+    def __init__(self, evaluator: Evaluator, choose_baseline: BaselineChooser | None = None) -> None:
         self.experiment: Experiment | None = None
         self.recorder = Recorder()
         self._evaluator = evaluator
@@ -64,6 +67,12 @@ class Target:
                 state=evaluator.state,
             )
         return self.experiment.summarize(summarize_scores=False)
+
+    def reopen(self, experiment_id: str) -> Experiment:
+        """Log to an experiment that exists, and leave its settings as they are."""
+        state = get_state(self._evaluator.state)
+        self.experiment = Experiment(Sink(state, Destination(state.account(), "experiment", id=experiment_id)), None)
+        return self.experiment
 
     def record_spans(self) -> None:
         if self.experiment is not None:

@@ -2,18 +2,18 @@
 
 import asyncio
 import contextvars
-import signal
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from braintrust._runtime.threads import start_thread
 
+from .interrupts import ctrl_c_cancels
+
 _T = TypeVar("_T")
 _Job = tuple["asyncio.Future[Any]", contextvars.Context, Callable[..., Any], tuple[Any, ...]]
-_BLOCKED_SECONDS = 0.5
 
 #: Inside `run_blocking`, an event that Ctrl-C sets.
 ctrl_c: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("braintrust_ctrl_c", default=None)
@@ -118,7 +118,7 @@ def run_blocking(main: Coroutine[Any, Any, _T]) -> _T:
     loop, pressed, context = asyncio.new_event_loop(), threading.Event(), contextvars.copy_context()
     context.run(ctrl_c.set, pressed)
     task = context.run(loop.create_task, main)
-    with _ctrl_c_cancels(task, pressed):
+    with ctrl_c_cancels(task, pressed):
         try:
             return loop.run_until_complete(task)
         finally:
@@ -128,45 +128,6 @@ def run_blocking(main: Coroutine[Any, Any, _T]) -> _T:
                 loop.run_until_complete(_wind_down(task))
             finally:
                 loop.close()
-
-
-@contextmanager
-def _ctrl_c_cancels(task: "asyncio.Task[Any]", pressed: threading.Event) -> Iterator[None]:
-    """Put off `KeyboardInterrupt` until the block ends. Raised at a random line, it breaks asyncio and spans."""
-    loop, noticed, main_thread = task.get_loop(), threading.Event(), threading.main_thread()
-    if threading.current_thread() is not main_thread or signal.getsignal(signal.SIGINT) != signal.default_int_handler:
-        yield
-        return
-
-    def handle(number: int, frame: object) -> None:
-        if pressed.is_set():
-            raise asyncio.CancelledError if asyncio.current_task(loop) else KeyboardInterrupt
-        pressed.set()
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(cancel)
-            start_thread(insist, "ctrl-c")
-
-    def cancel() -> None:
-        noticed.set()
-        task.cancel()
-
-    def insist() -> None:
-        """A second signal is the only way into code that blocks the loop."""
-        while not noticed.wait(_BLOCKED_SECONDS):
-            if hasattr(signal, "pthread_kill"):
-                signal.pthread_kill(main_thread.ident or 0, signal.SIGINT)
-            else:
-                signal.raise_signal(signal.SIGINT)
-
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        noticed.set()
-        if signal.getsignal(signal.SIGINT) is handle:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-        if pressed.is_set():
-            raise KeyboardInterrupt from None
 
 
 async def _wind_down(main: "asyncio.Task[Any]") -> None:

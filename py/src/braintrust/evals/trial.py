@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import threading
 import traceback
-import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,10 +16,10 @@ from braintrust._runtime.threads import in_background
 from braintrust.tracing.live_span import LiveSpan
 from braintrust.tracing.span import NOOP_SPAN, Span
 
-from .cases import EvalCase
+from .copies import own_copy
 from .definition import Evaluator
 from .hooks import EvalHooks
-from .results import EvalResult
+from .results import EvalResult, Slot
 from .scorers import Grader, by_name, grouped
 from .target import Target
 from .threads import Threads, run_to_end
@@ -46,21 +45,27 @@ class Plan:
     scoring_threads: Threads
     stopping: threading.Event
     is_cancelled: Callable[[], bool]
+    #: How often a task or a scorer that crashed is called again.
+    retries: int
 
 
 class Trial:
-    def __init__(self, plan: Plan, case: EvalCase, index: int, origin: Mapping[str, Any] | None) -> None:
+    def __init__(self, plan: Plan, slot: Slot) -> None:
         self._plan = plan
-        self._case = case
-        self._index = index
+        self._slot = slot
+        self._case = case = slot.case
         self._root: Span = NOOP_SPAN
-        self._result: EvalResult = EvalResult(case.input, None, {}, expected=case.expected, origin=origin)
+        self._result: EvalResult = EvalResult(case.input, None, {}, expected=case.expected, origin=slot.origin)
         self._arguments: dict[str, Any] = {}
         self._trace: Trace | None = None
         self._found: dict[Grader, list[tuple[str, Any]]] = {}
         self._failed: dict[Grader, BaseException] = {}
         self._open_spans: dict[object, Span] = {}
         self._is_finished = False
+
+    @property
+    def root_span_id(self) -> str:
+        return self._root.root_span_id
 
     async def run(self) -> EvalResult | None:
         """The result, or None if the eval was stopped first."""
@@ -120,30 +125,21 @@ class Trial:
 
     async def _run_task(self) -> None:
         self._check_stopping()
-        plan, case, result = self._plan, self._case, self._result
+        plan, slot, result = self._plan, self._slot, self._result
         try:
             self._root = root = plan.target.start_root(
-                name="eval", type="eval", input=case.input, expected=case.expected, **self._identity()
+                name="eval", type="eval", input=slot.case.input, expected=slot.case.expected, **self._identity()
             )
-            given = checked({"metadata": case.metadata, "tags": case.tags})
-            metadata, tags = dict(given.get("metadata", ())), given.get("tags", [])
-            with root.start_span(name="task", type="task", input=case.input) as span:
-                self._open_spans[self] = span
-                self._check_stopping()
-                hooks = EvalHooks(
-                    metadata, tags, case.expected, span, self._index, plan.parameters, plan.stopping, self._report
-                )
+            for retries_left in range(plan.retries, -1, -1):
                 try:
-                    output = plan.call_task(case.input, hooks)
-                    if inspect.isawaitable(output):
-                        output = await plan.threads.result_of(output)
-                finally:
-                    result.metadata, result.tags = hooks.metadata, hooks.tags or None
-                # A task that saw `cancel_event` may have returned half an answer.
-                self._check_stopping()
-                result.output = output
-                _end_with(span, {"output": output})
-            root.log(output=output, metadata=result.metadata, tags=result.tags)
+                    await self._call_task()
+                    break
+                except BaseException as error:
+                    self._reraise_interruption(error)
+                    if not retries_left:
+                        raise
+                    slot.retries += 1
+            root.log(output=result.output, metadata=result.metadata, tags=result.tags)
         except BaseException as error:
             self._reraise_interruption(error)
             self._crash(error)
@@ -152,22 +148,43 @@ class Trial:
             self._open_spans.clear()
             writes = plan.target.recorder.take(self._root.root_span_id)
         self._arguments = {
-            "input": case.input,
-            "expected": case.expected,
+            "input": self._case.input,
+            "expected": self._case.expected,
             "metadata": result.metadata,
-            "output": output,
-            "id": case.id,
+            "output": result.output,
+            "id": self._case.id,
             "tags": result.tags,
         }
         if plan.target.experiment is not None:
             self._trace = Trace(plan.target.experiment, root.root_span_id, plan.evaluator, writes)
 
+    async def _call_task(self) -> None:
+        plan, result = self._plan, self._result
+        case = self._case = own_copy(self._slot.case)
+        given = checked({"metadata": case.metadata, "tags": case.tags})
+        metadata, tags = dict(given.get("metadata", ())), given.get("tags", [])
+        with self._root.start_span(name="task", type="task", input=case.input) as span:
+            self._open_spans[self] = span
+            self._check_stopping()
+            hooks = EvalHooks(
+                metadata, tags, case.expected, span, self._slot.trial, plan.parameters, plan.stopping, self._report
+            )
+            try:
+                output = plan.call_task(case.input, hooks)
+                if inspect.isawaitable(output):
+                    output = await plan.threads.result_of(output)
+            finally:
+                result.metadata, result.tags = hooks.metadata, hooks.tags or None
+            # A task that saw `cancel_event` may have returned half an answer.
+            self._check_stopping()
+            result.output = output
+            _end_with(span, {"output": output})
+        # Logging would check them too, but there may be nowhere to log to.
+        checked({"metadata": result.metadata or None, "tags": result.tags})
+
     def _identity(self) -> dict[str, Any]:
-        fields: dict[str, Any] = {"origin": self._result.origin} if self._result.origin else {}
-        if upsert_id := self._case.upsert_id:
-            later_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{upsert_id}:{self._index}"))
-            fields["id"] = later_id if self._index else upsert_id
-        return fields
+        fields = {"origin": self._slot.origin, "id": self._slot.row_id}
+        return {name: value for name, value in fields.items() if value}
 
     def _report(self, event: Mapping[str, Any]) -> None:
         evaluator = self._plan.evaluator
@@ -187,6 +204,13 @@ class Trial:
     async def _grade(self, grader: Grader) -> None:
         if self._result.error is not None:
             return
+        await self._call_grader(grader)
+        for _ in range(self._plan.retries):
+            if self._failed.pop(grader, None) is not None:
+                self._slot.retries += 1
+                await self._call_grader(grader)
+
+    async def _call_grader(self, grader: Grader) -> None:
         self._check_stopping()
         try:
             with self._root.start_span(

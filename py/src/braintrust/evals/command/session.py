@@ -3,69 +3,91 @@
 import asyncio
 import json
 import os
-import sys
 import traceback
-from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from braintrust.api.errors import BraintrustAPIError
-from braintrust.cli import INTERRUPTED, CommandError
-from braintrust.cli.common import import_file
+from braintrust._runtime.user_files import FileImportError, import_file
 from braintrust.evals.calls import call_named
-from braintrust.evals.definition import Evaluator
+from braintrust.evals.definition import Evaluator, ReporterDef
 from braintrust.evals.registry import Collected, collecting
-from braintrust.evals.reporters import ReporterDef, describe, print_report, print_tracebacks
+from braintrust.evals.reporters import describe, print_tracebacks
+from braintrust.evals.reports.console import print_report
+from braintrust.evals.reports.report import Report
 from braintrust.evals.threads import run_blocking
 
 from .discovery import eval_files, line_of_eval_call
 from .history import History
 from .job import Job
-from .namesakes import Namesakes
+from .local_modules import LocalModules
+from .options import Options
+from .output import ReportFiles, stdout_to_stderr
 
 _COMMAND = "braintrust eval"
 _USERS_ERRORS = (Exception, SystemExit, asyncio.CancelledError)
 
 
 class Session:
-    def __init__(self, args: Namespace) -> None:
+    def __init__(self, args: Options) -> None:
         self._args = args
-        self._has_failed = False
-        self._namesakes = Namesakes()
+        self._reports: list[Report] = []
+        self._modules = LocalModules()
+        #: Whether Ctrl-C or SIGTERM stopped the evals.
+        self.was_interrupted = False
         # Read now, because an eval file may change it.
         self._folder = Path.cwd().resolve()
 
-    def run(self) -> int:
+    def run(self) -> bool:
+        """Whether everything passed."""
+        files = ReportFiles(self._args)
+        try:
+            self._run_evals()
+        except BaseException as error:
+            self._reports.append(Report(_COMMAND, [describe(error)]))
+            raise
+        finally:
+            files.write(self._reports)
+        return not self._has_failed
+
+    def _run_evals(self) -> None:
         collected = self._collect()
         if self._has_failed and (self._args.terminate_on_failure or not collected):
-            return 1
+            return
         if self._args.list:
             for evaluator in collected:
                 print(json.dumps({"eval_name": evaluator.eval_name}) if self._args.jsonl else evaluator.eval_name)
-            return int(self._has_failed)
+            return
         jobs = list(self._jobs(collected))
         stop = self._execute(jobs)
-        is_interrupted = isinstance(stop, KeyboardInterrupt)
-        stopped_by = "interrupted" if is_interrupted else describe(stop) if stop else None
+        self.was_interrupted = isinstance(stop, KeyboardInterrupt)
+        stopped_by = "interrupted" if self.was_interrupted else describe(stop) if stop else None
         for job in jobs:
-            job.judge(stopped_by)
+            if job.result is None:
+                job.explain_unfinished(stopped_by)
+        if stopped_by and all(job.result for job in jobs):
+            self._fail(_COMMAND, stopped_by)
         self._check_thresholds_apply(jobs)
-        run_blocking(self._report(jobs))
-        if is_interrupted:
-            return INTERRUPTED
+        if any(job.reporter for job in jobs):
+            run_blocking(self._call_reporters(jobs))
         for job in jobs:
-            self._record(job)
-        return int(self._has_failed or stop is not None or any(job.failures for job in jobs))
+            # After an interruption all stay unfinished, so that `--resume` pays for none of them again.
+            if not self.was_interrupted:
+                job.record()
+            self._print(job, has_company=len(jobs) > 1)
+
+    @property
+    def _has_failed(self) -> bool:
+        return any(report.failures for report in self._reports)
 
     def _fail(self, name: str, reason: str) -> None:
         """Report a failure that is not in any one eval's results."""
-        self._has_failed = True
-        print_report(name, None, [reason], self._args.jsonl)
+        self._reports.append(report := Report(name, [reason]))
+        print_report(report, jsonl=self._args.jsonl)
 
     def _users_output(self) -> AbstractContextManager[Any]:
-        return _stdout_to_stderr() if self._args.jsonl else nullcontext()
+        return stdout_to_stderr() if self._args.jsonl else nullcontext()
 
     def _collect(self) -> Collected:
         files: dict[str, str] = {}
@@ -90,18 +112,18 @@ class Session:
             if real_path not in involved and (line := line_of_eval_call(real_path)):
                 hint = 'It must run on import: not under `if __name__ == "__main__"`, and EvalAsync must be awaited'
                 self._fail(file, f"no evals found: the call at line {line} did not declare one. {hint}")
-            for reason in self._namesakes.wrong_imports(real_path):
+            for reason in self._modules.wrong_imports(real_path):
                 self._fail(file, reason)
         if not collected and not self._has_failed:
             self._fail(_COMMAND, f"no evals found in {', '.join(files.values())}")
         return collected
 
     def _import(self, file: str, real_path: str) -> bool:
-        self._namesakes.make_way_for(real_path)
+        self._modules.make_way_for(real_path)
         try:
             with self._users_output():
                 import_file(real_path, shown_as=file)
-        except CommandError as error:
+        except FileImportError as error:
             if self._args.verbose:
                 traceback.print_exception(error.__cause__ or error)
             self._fail(file, str(error))
@@ -118,10 +140,9 @@ class Session:
                 continue
             evaluator.no_send_logs |= args.no_send_logs
             siblings = [other for other in collected if _project_of(other) == _project_of(evaluator)]
-            # A run over some of the cases is no baseline for a run over all of them.
-            filters = sorted(f" --filter {path}={pattern.pattern}" for path, pattern in args.filter)
-            key = _key_of(evaluator, siblings, collected, self._folder) + "".join(filters)
-            yield Job(evaluator, History(evaluator, key, len(siblings) == 1 and not filters), reporter, args)
+            selection = "".join(sorted(f" --filter {path}={pattern.pattern}" for path, pattern in args.filter))
+            key = _key_of(evaluator, siblings, collected, self._folder)
+            yield Job(evaluator, History(evaluator, key, selection, len(siblings) == 1, args.baseline), reporter, args)
 
     def _execute(self, jobs: list[Job]) -> BaseException | None:
         """Run the evals at the same time. Returns what stopped them early, if anything did."""
@@ -142,15 +163,25 @@ class Session:
         if all(job.result for job in jobs):
             for name in dict(self._args.fail_under):
                 if name not in known:
+                    reason = f"--fail-under: no eval has a score called '{name}'. There are: {known}"
                     for job in jobs:
-                        job.failures.append(f"--fail-under: no eval has a score called '{name}'. There are: {known}")
+                        job.report.failures.append(reason)
 
-    async def _report(self, jobs: list[Job]) -> None:
-        args = self._args
+    def _print(self, job: Job, has_company: bool) -> None:
+        args, report = self._args, job.report
+        self._reports.append(report)
+        if job.result and job.reporter:
+            print_report(Report(report.name, report.failures), jsonl=args.jsonl)
+        else:
+            print_tracebacks(job.finished_cases, args.verbose)
+            if report.summary and has_company and not args.jsonl:
+                print(f"\n{report.name}", end="")  # A summary does not say whose it is.
+            print_report(report, jsonl=args.jsonl, verbose=args.verbose)
+
+    async def _call_reporters(self, jobs: list[Job]) -> None:
         reports: dict[ReporterDef, list[Any]] = {}
-        options = {"verbose": args.verbose, "jsonl": args.jsonl}
+        options = {"verbose": self._args.verbose, "jsonl": self._args.jsonl}
         for job in jobs:
-            summary = job.result.summary if job.result and not job.reporter else None
             if job.result and job.reporter:
                 try:
                     report = await call_named(
@@ -158,12 +189,7 @@ class Session:
                     )
                     reports.setdefault(job.reporter, []).append(report)
                 except _USERS_ERRORS as error:
-                    job.failures.append(self._reporter_crash(job.reporter, error))
-            else:
-                print_tracebacks(job.finished_cases, args.verbose)
-            if summary and len(jobs) > 1 and not args.jsonl:
-                print(f"\n{job.evaluator.eval_name}", end="")  # A summary does not say whose it is.
-            print_report(job.evaluator.eval_name, summary, job.failures, args.jsonl)
+                    job.report.failures.append(self._reporter_crash(job.reporter, error))
         for reporter, results in reports.items():
             try:
                 verdict = await call_named(reporter.report_run, results=results, **options)
@@ -172,44 +198,14 @@ class Session:
                 reason = f"reporter '{reporter.name}' failed the run: report_run returned {verdict!r:.200}"
             except _USERS_ERRORS as error:
                 reason = self._reporter_crash(reporter, error)
-            self._fail(_COMMAND, reason)
             for job in jobs:
                 if job.reporter is reporter:
-                    job.failures.append(reason)
+                    job.report.failures.append(reason)
 
     def _reporter_crash(self, reporter: ReporterDef, error: BaseException) -> str:
         if self._args.verbose:
             traceback.print_exception(error)
         return f"reporter '{reporter.name}' crashed: {describe(error)}"
-
-    def _record(self, job: Job) -> None:
-        experiment = job.run.target.experiment if job.run else None
-        # A new experiment starts out as not passed. One that is updated may still say that it has.
-        if experiment is None or (job.failures and not job.evaluator.update):
-            return
-        try:
-            job.history.record(experiment, passed=not job.failures)
-        except BraintrustAPIError as error:
-            message = f"the outcome could not be saved for later runs to compare with: {error}"
-            if self._args.fail_on_regression:
-                self._fail(job.evaluator.eval_name, message)
-            else:
-                print(f"Warning: {job.evaluator.eval_name}: {message}", file=sys.stderr)
-
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """The descriptor too, which is what subprocesses and C libraries write to."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
 
 
 def _reporter_of(evaluator: Evaluator, reporters: dict[str, ReporterDef]) -> ReporterDef | None:

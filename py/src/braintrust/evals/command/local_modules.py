@@ -7,10 +7,10 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from braintrust.cli.common import module_location
+from braintrust._runtime.user_files import module_location
 
 
-class Namesakes:
+class LocalModules:
     """Sees to it that no eval runs another folder's code in place of its own."""
 
     def __init__(self) -> None:

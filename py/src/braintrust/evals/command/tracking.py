@@ -1,0 +1,77 @@
+"""Ties a run to its history as it goes: each case's identity, the cases that are done, and the baseline."""
+
+from braintrust._session.state import flush
+from braintrust.api.errors import BraintrustAPIError
+from braintrust.datasets.dataset import Dataset
+from braintrust.evals.definition import Evaluator
+from braintrust.evals.gate.baseline import Baseline
+from braintrust.evals.identity import identify
+from braintrust.evals.results import Slot
+from braintrust.evals.resume import FinishedTrials, RowIds, Unfinished
+from braintrust.evals.target import Target
+from braintrust.experiments import Experiment
+
+from .history import History
+from .options import Options
+
+
+class Tracking:
+    """The `Tracker` of an eval that makes an experiment."""
+
+    def __init__(self, evaluator: Evaluator, history: History, options: Options) -> None:
+        self.baseline: Baseline | None = None
+        #: Why the baseline could not be read, in a run that does not depend on it.
+        self.baseline_error: Exception | None = None
+        #: How many trials were taken from an unfinished run. None if there was no such run.
+        self.kept: int | None = None
+        self._evaluator = evaluator
+        self._history = history
+        self._options = options
+        self._row_ids = RowIds()
+        self._unfinished: Unfinished | None = None
+        self._finished: FinishedTrials | None = None
+
+    def prepare(self, target: Target, graders: int) -> None:
+        if not self._options.resume:
+            return
+        # A run that was killed has left its last rows in the outbox. If they came later, they would be duplicates.
+        waiting = flush().pending
+        self._unfinished = unfinished = self._history.unfinished()
+        if unfinished is not None:
+            if waiting:
+                raise ValueError(f"Cannot resume: {waiting} rows in the outbox could not be sent. Try again later.")
+            self._finished = FinishedTrials(target.reopen(unfinished.experiment_id), unfinished.since, graders)
+            self.kept = 0
+
+    def pinned(self, dataset: Dataset) -> Dataset:
+        unfinished = self._unfinished
+        if unfinished is None or unfinished.dataset_version is None:
+            return dataset
+        if unfinished.dataset_id != dataset.id:
+            raise ValueError(f"Cannot resume: the unfinished run was not on dataset '{dataset.name}'.")
+        return dataset._at(unfinished.dataset_version)
+
+    def on_open(self, experiment: Experiment) -> None:
+        self._history.mark_unfinished(experiment)
+
+    def place(self, slots: list[Slot]) -> None:
+        identity = identify(slots[0].case, self._evaluator.mask)
+        for slot in slots:
+            slot.identity, is_upsert = identity, slot.row_id is not None
+            slot.row_id = slot.row_id or self._row_ids.next_for(identity, slot.trial)
+            if self._finished is not None and (found := self._finished.take(slot.row_id, is_upsert)):
+                slot.row_id, slot.result = found
+                self.kept = (self.kept or 0) + 1
+
+    def on_all_read(self) -> None:
+        if self._finished is not None:
+            self._finished.delete_rest()
+
+    def choose_baseline(self, experiment: Experiment) -> str | None:
+        try:
+            chosen = self._history.choose_baseline(experiment)
+            self.baseline = self._history.load_baseline()
+        except (BraintrustAPIError, ValueError, RuntimeError) as error:
+            self.baseline_error = error
+            return None
+        return chosen

@@ -1,0 +1,117 @@
+"""`--resume`, `--retries` and `--max-crashed`."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import braintrust
+
+EVAL = """
+def task(input, hooks):
+    open("calls", "a").write(f"{input}.{hooks.trial_index} ")
+    if f"{input}.{hooks.trial_index}" in os.environ.get("STOP_AT", "").split():
+        STOP
+    return 1
+Eval("p", DATA, task, [acc], max_concurrency=1, OPTIONS)
+"""
+
+
+def eval_file(stop="1 / 0", data="[dict(input=n) for n in range(4)]", options=""):
+    return EVAL.replace("        STOP", f"        {stop}").replace("DATA", data).replace("OPTIONS", options)
+
+
+def calls():
+    path = Path("calls")
+    found = path.read_text().split() if path.exists() else []
+    path.unlink(missing_ok=True)
+    return found
+
+
+def trials(backend):
+    """The inputs of the one experiment's traces, which must all be whole."""
+    [experiment] = backend.objects("experiment")
+    rows = backend.rows(experiment=experiment["name"])
+    roots = [row for row in rows if row["is_root"]]
+    assert (len(rows), [row for row in rows if row["error"]]) == (3 * len(roots), [])
+    return sorted(row["input"] for row in roots)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 130), ("SIGKILL", -9)])
+@pytest.mark.parametrize("flags", [[], ["--local", "--db", "runs.db"]], ids=["service", "local"])
+def test_resume_after_a_signal(command, braintrust_local, name, status, flags):
+    stop = f"os.kill(os.getpid(), {getattr(signal, name).value}); hooks.cancel_event.wait()"
+    command("--list", body=eval_file(stop))
+    arguments = [sys.executable, "-m", "braintrust", "eval", *flags]
+    stopped = subprocess.run(arguments, env={**os.environ, "STOP_AT": "2.0"}, capture_output=True, timeout=100)
+    assert (stopped.returncode, calls()) == (status, ["0.0", "1.0", "2.0"]), stopped.stderr
+    outcome = command("--resume", "--jsonl", *flags)
+    assert (outcome.status, calls(), outcome.lines[0]["cases"]["total"]) == (0, ["2.0", "3.0"], 4)
+    assert flags or trials(braintrust_local) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "data",
+    ["[dict(input=n) for n in (0, 0, 1)]", "[dict(input=n, upsert_id='abc'[i]) for i, n in enumerate((0, 0, 1))]"],
+)
+def test_resume_runs_only_the_trials_that_crashed(command, braintrust_local, monkeypatch, data):
+    monkeypatch.setenv("STOP_AT", "0.1")
+    assert command(body=eval_file(data=data, options="trial_count=2")).status == 1
+    calls()
+    monkeypatch.delenv("STOP_AT")
+    assert (command("--resume", "--fail-under", "acc=1").status, calls()) == (0, ["0.1", "0.1"])
+    assert trials(braintrust_local) == [0, 0, 0, 0, 1, 1]
+    assert ("no unfinished run" in command("--resume").out, len(calls())) == (True, 6)
+
+
+def test_resume_drops_the_rows_of_cases_that_are_gone(command, braintrust_local, monkeypatch):
+    monkeypatch.setenv("STOP_AT", "3.0")
+    command(body=eval_file())
+    assert command("--resume", body=eval_file(data="[dict(input=1), dict(input=9)]")).status == 0
+    assert (calls()[4:], trials(braintrust_local)) == (["9.0"], [1, 9])
+
+
+def test_resume_reads_the_dataset_as_it_was(command, braintrust_local, monkeypatch):
+    dataset = braintrust.init_dataset("p", "golden")
+    for n in range(3):
+        dataset.insert(n, id=str(n))
+    dataset.flush()
+    monkeypatch.setenv("STOP_AT", "1.0")
+    command(body=eval_file(data="init_dataset('p', 'golden')"))
+    dataset.insert(7, id="1")
+    dataset.insert(8)
+    dataset.flush()
+    monkeypatch.delenv("STOP_AT")
+    assert (command("--resume").status, calls()[3:], trials(braintrust_local)) == (0, ["1.0"], [0, 1, 2])
+
+
+def test_resume_leaves_earlier_runs_in_an_updated_experiment_alone(command, braintrust_local, monkeypatch):
+    command(body=eval_file(data="[dict(input=0), dict(input=1)]", options="experiment_name='e', update=True"))
+    monkeypatch.setenv("STOP_AT", "1.0")
+    command()
+    monkeypatch.delenv("STOP_AT")
+    assert (command("--resume").status, calls()[4:], trials(braintrust_local)) == (0, ["1.0"], [0, 0, 1, 1])
+
+
+def test_retries_repeat_only_the_step_that_crashed(command, braintrust_local):
+    body = (
+        "import json\nseen = []\ndef third(kind):\n seen.append(kind); json.dump(seen, open('seen', 'w'))\n"
+        " return 1 / (seen.count(kind) == 3)\n"
+        "declare([1], task=lambda v: third('task'), scores=[lambda: third('scorer')])"
+    )
+    assert command("--retries", "2", body=body).status == 0
+    assert json.loads(Path("seen").read_text()) == ["task"] * 3 + ["scorer"] * 3
+    assert [row["error"] for row in braintrust_local.rows() if row["is_root"]] == [None]
+    assert command("--retries", "1").status == 1
+
+
+def test_max_crashed(command):
+    body = "declare([1, 0, 0], task=lambda v: 1 / v)"
+    allowed, refused = (command("--max-crashed", count, body=body) for count in "21")
+    assert (allowed.status, refused.status, "2 of 3 cases crashed" in allowed.out) == (0, 1, True)
+    assert command("--max-crashed", "9", body="declare([0], task=lambda v: 1 / v)").status == 1
