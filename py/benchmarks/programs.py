@@ -322,6 +322,14 @@ def replay(n, shape):
         return braintrust.flush().delivered
 
 
+def trace_stream(n, shape):
+    from stream_programs import traced_stream
+
+    import braintrust
+
+    return _write(n, traced_stream(), braintrust.flush)
+
+
 def local_pages(n, shape):
     from page_programs import browse
 

@@ -60,7 +60,7 @@ def test_a_stream_ends_once_with_what_arrived(is_async, reads, then, items, erro
         del heard.stream
         for _ in range(5):
             await asyncio.sleep(0)
-        assert (heard.items, heard.endings) == (items, [(error, then == "drop" or not reads)])
+        assert (heard.items, heard.endings) == (items, [(error, then == "drop" or (is_async and not reads))])
 
     asyncio.run(main())
 

@@ -60,6 +60,8 @@ def follow(source: Any, on_item: OnItem, on_end: OnEnd, scope: Scope | None = No
     is_async = hasattr(source, "__anext__")
     generator: Any = (_async_items if is_async else _items)(run, on_item, scope)
     run.generator = weakref.ref(generator)
+    if not is_async:
+        next(generator)  # Into its `try`, so that it hears a `close()` that comes before the first item.
     if isinstance(source, GeneratorType | AsyncGeneratorType):
         generator.__name__, generator.__qualname__ = source.__name__, source.__qualname__
     return generator
@@ -81,22 +83,22 @@ class _Run:
 
 
 def _items(run: _Run, on_item: OnItem, scope: Scope | None) -> Generator[Any, Any, Any]:
-    step: Any = next
-    argument = run.source
+    step: Any
+    item = None
     try:
         while True:
-            if scope is None:
-                item = step(argument)
-            else:
-                with scope:
-                    item = step(argument)
-            on_item(item)
             try:
                 argument = yield item
             except BaseException as thrown:
                 step, argument = _pass_on, (run, thrown)
             else:
                 step, argument = (next, run.source) if argument is None else (run.source.send, argument)
+            if scope is None:
+                item = step(argument)
+            else:
+                with scope:
+                    item = step(argument)
+            on_item(item)
     except StopIteration as stop:
         run.end()
         return stop.value
