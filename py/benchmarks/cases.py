@@ -75,6 +75,10 @@ def _calls(name: str, program: str, n: int, counts: Callable, label: str, goal: 
 
 _GET, _PROMPT, _INVOKE = "GET /v1/project/ID", "GET /v1/prompt", "POST /function/invoke"
 _START = [Figure("`import braintrust`", 10, "import"), Figure("From that import to the first REST response")]
+_TRACED_STREAM = [
+    Figure("A traced generator of 200 items, through `flush()`", per="stream"),
+    Figure("The same: caller's CPU", 2, "caller", "stream"),
+]
 _LOG = [
     Figure("`Experiment.log` of a 1 KB row, caller's CPU", 4, "caller", "row"),
     Figure("10,000 such rows through `flush()`, 30 ms latency", 4, per="row"),
@@ -120,7 +124,7 @@ CASES = [
     Case("stream", "stream", 10_000, _exactly(_INVOKE, 2), [Figure("Streaming `invoke`", per="event")]),
     Case("attach", "attach", 200, _attached, [Figure("Rows with a 100 KB attachment", per="row")]),
     _trace("trace-async", 1000, "`@traced` in 1,000 async tasks"),
-    Case("trace-stream", "trace_stream", 100, _each("rows"), [Figure("A traced generator of 200 items", per="stream")]),
+    Case("trace-stream", "trace_stream", 100, _each("rows"), _TRACED_STREAM),
     _trace("trace-threads", 1000, "`@traced` in 32 threads"),
     Case(
         "trace-chat",

@@ -119,17 +119,8 @@ class Experiment(SpanContainer, Registered, _Readable):
         """Log one case, and return its id. `input` and `scores` are required. `dataset_record_id` is not stored."""
         if input is None or scores is None:
             raise ValueError(f"{'input' if input is None else 'scores'} is required to log a case")
-        event = {
-            "input": input,
-            "output": output,
-            "expected": expected,
-            "error": error,
-            "tags": tags,
-            "scores": scores,
-            "metadata": metadata,
-            "metrics": metrics,
-            "id": id,
-        }
+        event = {"input": input, "output": output, "expected": expected, "error": error, "tags": tags}
+        event.update(scores=scores, metadata=metadata, metrics=metrics, id=id)
         return self._log_row(event, allow_concurrent_with_spans)
 
     def query_spans(self, filter: Mapping[str, Any]) -> list[Row]:

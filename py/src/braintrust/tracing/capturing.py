@@ -76,7 +76,7 @@ class Items:
         if self.output is None:
             return
         if len(self.output) < self._limit:
-            self.output.append(capture(item))
+            self.output.append(item if type(item) is str else capture(item))
             return
         self.output = None
         logging.getLogger("braintrust").warning(

@@ -1,6 +1,7 @@
 """Which span is current. Nothing else reads or sets that."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from .blocks import Block, BlockVar
 from .span import NOOP_SPAN, Span
@@ -76,13 +77,26 @@ class Resumable:
         if block is not None:
             leave(block)
 
+    def call(self, step: Callable[[Any], Any], argument: Any) -> Any:
+        """A step that cannot be suspended, at half the cost of a `with` block."""
+        if _shared is not None:
+            with self:
+                return step(argument)
+        variable = _spans.variable
+        token = variable.set(self._inner)
+        try:
+            return step(argument)
+        finally:
+            self._inner = variable.get()
+            variable.reset(token)
+
     def __enter__(self) -> None:
         self._token = _spans.variable.set(self._inner)
         if _shared is not None:
             self._shared_outer = _shared.save()
             _shared.restore(self._shared_inner)
 
-    def __exit__(self, *exc_info: object) -> None:
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
         inner = _spans.variable.get()
         try:
             _spans.variable.reset(self._token)

@@ -80,17 +80,8 @@ class Logger(SpanContainer):
         allow_concurrent_with_spans: bool = False,
     ) -> str:
         """Log one row, and return its id."""
-        event = {
-            "input": input,
-            "output": output,
-            "expected": expected,
-            "error": error,
-            "tags": tags,
-            "scores": scores,
-            "metadata": metadata,
-            "metrics": metrics,
-            "id": id,
-        }
+        event = {"input": input, "output": output, "expected": expected, "error": error, "tags": tags}
+        event.update(scores=scores, metadata=metadata, metrics=metrics, id=id)
         return self._sent(lambda: self._log_row(event, allow_concurrent_with_spans))
 
     def emit_log(self, body: Any, level: str, metadata: Mapping[str, Any] | None = None, **parameters: Any) -> str:

@@ -4,17 +4,16 @@ import os
 import sys
 import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import AbstractContextManager
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from .current import Resumable
 from .faults import report
 
 OnItem = Callable[[Any], object]
 #: Gets the exception that ended the stream, if any, and whether its reader just dropped it. If so, the time since
 #: the last item is no part of the work.
 OnEnd = Callable[[BaseException | None, bool], object]
-Scope = AbstractContextManager[None]
 
 
 class Ending:
@@ -50,7 +49,7 @@ class Ending:
             self(None, True)
 
 
-def follow(source: Any, on_item: OnItem, on_end: OnEnd, scope: Scope | None = None) -> Any:
+def follow(source: Any, on_item: OnItem, on_end: OnEnd, scope: Resumable | None = None) -> Any:
     """A generator of the items of the iterator `source`, async if that is. What is sent or thrown reaches `source`.
 
     `on_item` sees each item first, and must not raise. `on_end` is called once: at exhaustion, an error, `close`,
@@ -82,7 +81,7 @@ class _Run:
         return self.generator() is None
 
 
-def _items(run: _Run, on_item: OnItem, scope: Scope | None) -> Generator[Any, Any, Any]:
+def _items(run: _Run, on_item: OnItem, scope: Resumable | None) -> Generator[Any, Any, Any]:
     step: Any
     item = None
     try:
@@ -93,11 +92,7 @@ def _items(run: _Run, on_item: OnItem, scope: Scope | None) -> Generator[Any, An
                 step, argument = _pass_on, (run, thrown)
             else:
                 step, argument = (next, run.source) if argument is None else (run.source.send, argument)
-            if scope is None:
-                item = step(argument)
-            else:
-                with scope:
-                    item = step(argument)
+            item = step(argument) if scope is None else scope.call(step, argument)
             on_item(item)
     except StopIteration as stop:
         run.end()
@@ -120,7 +115,7 @@ def _pass_on(run_and_thrown: tuple[_Run, BaseException]) -> Any:
     raise thrown
 
 
-async def _async_items(run: _Run, on_item: OnItem, scope: Scope | None) -> AsyncGenerator[Any, Any]:
+async def _async_items(run: _Run, on_item: OnItem, scope: Resumable | None) -> AsyncGenerator[Any, Any]:
     source = run.source
     try:
         step, is_ours = _first_step(source)
