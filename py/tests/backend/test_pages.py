@@ -1,6 +1,9 @@
 """The pages, read over plain HTTP. tests/matrix/pages has them in a browser."""
 
+import os
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
@@ -272,11 +275,59 @@ def test_an_experiment_filters_to_regressions_and_errors(http, run):
     assert rows("filter=errors") == [("crashes", "Boom", "c1")]
     page = Page(http.get("/app/local/p/shop/experiments/two"))
     assert page["tabs"] == ["All 8 Regressions 2 Improvements 1 Errors 1"]
-    assert page["tile"] == ["right 53.57% -21.43% 7 of 8 scored · 2 worse · 1 better"]
+    assert page["tile"] == ["right 53.57% -5.00% 7 of 8 scored · 2 worse · 1 better"]
     assert "Compared to one New cases 1 Missing cases 1" in page["facts"][0]
     http.log(case("new", "n0", 1), experiment_id=first)
     assert ("new", "n", "n0") in rows("filter=regressions")
     assert rows(f"filter=regressions&baseline={run('other', case('flaky', 'f', 1))}") == [("flaky", "bad", "f")]
+
+
+def test_cases_pair_by_id_before_input(http, run):
+    def attached(key):
+        return {"type": "braintrust_attachment", "key": key, "filename": "a.png"}
+
+    def cases(wording, key, score):
+        yield case(wording, "by id", score, origin={"id": "record"})
+        yield case(None, "by test", score, span_attributes={"test_id": "a.py::test_one"})
+        yield case(None, "steady", 0, span_attributes={"test_id": "a.py::test_two"})
+        yield case(attached(key), "by file", score)
+        yield case("twin", "by expected", score, expected=1)
+        yield case("twin", "its twin", 1 - score, expected=2)
+
+    run("one", *cases("Old wording", "k1", 1))
+    run("two", *cases("New wording", "k2", 0))
+    page = Page(http.get("/app/local/p/shop/experiments/two?filter=regressions"))
+    assert page.column("Output") == page.column("Baseline output") == ["by id", "by test", "by file", "by expected"]
+
+
+GATED = """
+import os
+from braintrust import Eval
+
+wording, wrong = os.environ["RUN"].split()
+data = [{"id": str(n), "input": [wording, n], "expected": n} for n in range(4)]
+task = lambda input: -1 if str(input[1]) in wrong else input[1]
+Eval("shop", data, task, [lambda output, expected: output == expected], experiment_name=wording)
+"""
+
+
+def test_the_page_agrees_with_the_gate(local, http, tmp_path):
+    (tmp_path / "eval_shop.py").write_text(GATED)
+    for run, status in (("good -", 0), ("bad 2", 1), ("still 2", 1)):
+        command = [
+            sys.executable,
+            "-m",
+            "braintrust",
+            "eval",
+            "--fail-on-regression" if status else "--accept",
+            "eval_shop.py",
+        ]
+        done = subprocess.run(command, cwd=tmp_path, env={**os.environ, **local.env, "RUN": run}, capture_output=True)
+        assert done.returncode == status, done.stdout + done.stderr
+    page = Page(http.get("/app/local/p/shop/experiments/still?filter=regressions"))
+    assert "Compared to good Run regressed" in page["facts"][0]
+    assert [page.column(name) for name in ("Input", "Output", "Baseline output")] == [['["still", 2]'], ["-1"], ["2"]]
+    assert Page(http.get("/app/local/p/shop")).column("Name") == ["still regressed", "bad regressed", "good passed"]
 
 
 def test_a_project_plots_its_scores_oldest_first(http, run):

@@ -41,8 +41,13 @@ def _port(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _serving(args.port, args.db, args.api_key) as backend:
+    from braintrust._runtime.process import handling_signals
+
+    with (
+        suppress(KeyboardInterrupt),
+        handling_signals([signal.SIGTERM], signal.default_int_handler),
+        _serving(args.port, args.db, args.api_key) as backend,
+    ):
         print("".join(f"{name}={value}\n" for name, value in backend.env.items()), end="", flush=True)
         print("Serving. Set these variables in your program's environment.", file=sys.stderr)
         print(f"Open {backend.url} to see what it logs. Ctrl-C stops the server.", file=sys.stderr)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .cases import EvalCase
+from .marks import case_id_in
 from .results import EvalResult
 from .scorers import mean_by_name
 
@@ -30,14 +31,13 @@ class StoredTrial:
         self.row_ids.append(row["id"])
         self.started = max(self.started, (row.get("metrics") or {}).get("start") or 0)
         self.scores += (row.get("scores") or {}).items()
+        self.case_id = self.case_id or case_id_in(row)
         if not row.get("span_parents"):
             self.root = row
             return
         kind = (row.get("span_attributes") or {}).get("type")
         if kind in ("task", "score", "classifier") and _ended_well(row):
             self.step_parents.append(row["span_parents"][0])
-        if kind == "score" and isinstance(arguments := row.get("input"), dict) and "output" in arguments:
-            self.case_id = self.case_id or arguments.get("id")
 
     def is_finished(self, graders: int) -> bool:
         """Whether its task and all graders ended without a crash, and all their rows arrived."""
@@ -47,8 +47,7 @@ class StoredTrial:
     def case(self) -> EvalCase:
         """Without its metadata, which the task may have changed."""
         root = self.root or {}
-        id = (root.get("origin") or {}).get("id") or self.case_id
-        return EvalCase(root.get("input"), root.get("expected"), id=id)
+        return EvalCase(root.get("input"), root.get("expected"), id=self.case_id)
 
     def result(self) -> EvalResult:
         root = self.root or {}

@@ -6,9 +6,9 @@ from itertools import islice
 from braintrust._local.http_types import Json, Response
 from braintrust._local.service.call import Call
 from braintrust._local.service.rows import open_container
-from braintrust._local.service.scoring import difference
 from braintrust._local.service.summaries import baseline_of
 from braintrust._local.service.trace_index import Trace, index_of, row_at
+from braintrust.evals.marks import note_of
 
 from . import text
 from .comparison import Comparison, Totals, totals_of
@@ -47,6 +47,16 @@ def _chooser(call: Call, experiment: Json, baseline: Json | None) -> Html | None
     )
 
 
+def verdict(experiment: Json) -> Html | None:
+    """How the run ended, if `braintrust eval` made it."""
+    note = note_of(experiment)
+    if note.get("passed") is True:
+        return tag("span.better", "passed")
+    if note.get("regressed") is True:
+        return tag("span.worse", "regressed")
+    return tag("span.worse", "unfinished" if note.get("finished") is False else "not passed") if note else None
+
+
 def _change(change: float, written: str) -> Html:
     return tag(f"span.{'better' if change > 0 else 'worse' if change else 'quiet'}", written)
 
@@ -56,9 +66,8 @@ def _tiles(call: Call, totals: Totals, before: Totals | None, comparison: Compar
     for name in sorted({*totals.scores, *earlier}):
         value: list[Content] = [tag("b", f"{totals.scores[name]:.2%}" if name in totals.scores else "No score")]
         notes: list[Content] = [f"{totals.scored.get(name, 0):,} of {totals.rows:,} scored"]
-        if name in totals.scores and name in earlier:
-            change = difference(totals.scores[name], earlier[name])
-            value += [" ", _change(change, f"{change:+.2%}")]
+        if (change := comparison.mean_changes.get(name)) is not None:
+            value += [" ", tag("span", _change(change, f"{change:+.2%}"), title="Over the cases scored in both runs")]
         for filter, direction in _DIRECTIONS.items():
             if count := len(comparison.moved(direction, name)):
                 href = query(filter=filter, score=name, baseline=call.query.get("baseline"))
@@ -68,6 +77,7 @@ def _tiles(call: Call, totals: Totals, before: Totals | None, comparison: Compar
 
 
 def _figures(experiment: Json, totals: Totals, before: Totals | None) -> Iterator[tuple[str, Content]]:
+    yield "Run", verdict(experiment)
     yield "Created", text.local_time(experiment["created"])
     git = experiment["repo_info"] or {}
     yield "Commit", f"{text.label(git.get('branch'))} {text.label(git.get('commit'))[:8]}".strip()
@@ -77,9 +87,9 @@ def _figures(experiment: Json, totals: Totals, before: Totals | None) -> Iterato
             yield name, [write(value), tag("span.quiet", f" (was {write(old)})") if old and old != value else None]
 
 
-def _compared_cells(subject: Subject, trace: Trace, baseline: Subject, comparison: Comparison) -> Cells:
+def _compared_cells(subject: Subject, id: int, trace: Trace, baseline: Subject, comparison: Comparison) -> Cells:
     call = subject.call
-    row, changes, trials = cells(subject, trace), comparison.changes(trace.case), comparison.trials(trace.case)
+    row, changes, trials = cells(subject, trace), comparison.changes(id), comparison.trials(id)
     lines = []
     for name in sorted({*trace.scores, *changes}):
         change = changes.get(name)
@@ -87,7 +97,7 @@ def _compared_cells(subject: Subject, trace: Trace, baseline: Subject, compariso
         lines.append(score_line(name, moved, text.percent(trace.scores[name]) if name in trace.scores else "none"))
     row["Scores"] = [*lines, tag("div.quiet", f"change over {trials} trials")] if changes and trials > 1 else lines
     direction = _DIRECTIONS.get(call.query.get("filter", ""), -1)
-    if old := comparison.counterpart(trace.case, direction, call.query.get("score")):
+    if old := comparison.counterpart(id, direction, call.query.get("score")):
         root = row_at(call.store, old.root)
         shown = outcome(baseline, old, root) or "No output"
         row["Baseline output"] = tag("a.plain", shown, href=baseline.trace_url(root))
@@ -121,7 +131,7 @@ def experiment_page(subject: Subject, experiment: Json) -> Response:
         ids = failed_ids(traces) if filter == "errors" else sorted(traces, reverse=True)
     shown, pager = paged(call, ids, TRACES_PER_PAGE)
     rows = [
-        _compared_cells(subject, traces[id], baseline, comparison) if baseline else cells(subject, traces[id])
+        _compared_cells(subject, id, traces[id], baseline, comparison) if baseline else cells(subject, traces[id])
         for id in shown
     ]
     return document(

@@ -7,10 +7,12 @@ from braintrust._local.http_types import Json, Response
 from braintrust._local.service.call import Call
 from braintrust._local.service.rows import count_rows, open_container
 from braintrust._local.service.trace_index import index_of
+from braintrust.evals.marks import note_of
 
 from . import text
 from .chart import Run, score_chart
 from .comparison import Totals, totals_of
+from .experiment import verdict
 from .layout import document, empty, object_url, paged, project_url, query
 from .markup import Content, Html, table, tag
 
@@ -43,17 +45,12 @@ def projects_page(call: Call) -> Response:
     return document("Projects", [], table(("Name", "Logs", "Experiments", "Datasets", "Created"), rows), pager)
 
 
-def _eval_name(experiment: Json) -> str:
-    note = (experiment["metadata"] or {}).get("braintrust_eval")
-    return text.label(note.get("key")) if isinstance(note, dict) else ""
-
-
 def _charts(runs: list[tuple[Json, str, Totals]]) -> Iterator[Html]:
     """One for each eval: a line through the runs of several would zigzag."""
     by_eval = defaultdict(list)
     for experiment, url, totals in runs:
         if totals.scores:
-            by_eval[_eval_name(experiment)].append(Run(experiment["name"], url, totals.scores))
+            by_eval[text.label(note_of(experiment).get("key"))].append(Run(experiment["name"], url, totals.scores))
     for name, scored in by_eval.items():
         yield score_chart("Scores over runs" + (f": {name}" if name and len(by_eval) > 1 else ""), scored[::-1])
 
@@ -62,7 +59,11 @@ def _run_row(experiment: Json, url: str, totals: Totals, scores: list[str]) -> H
     values: list[Content] = [f"{totals.scores[name]:.2%}" if name in totals.scores else None for name in scores]
     errors = tag("a.worse", f"{totals.errors:,}", href=url + query(filter="errors")) if totals.errors else "0"
     values += [f"{totals.rows:,}", errors, text.local_time(experiment["created"])]
-    return tag("tr", tag("td", tag("a", experiment["name"], href=url)), (tag("td.narrow", each) for each in values))
+    return tag(
+        "tr",
+        tag("td", tag("a", experiment["name"], href=url), " ", verdict(experiment)),
+        (tag("td.narrow", each) for each in values),
+    )
 
 
 def _experiments(call: Call, project: Json) -> Content:

@@ -1,7 +1,7 @@
 """A few facts about each trace of a container, kept in memory so that summaries and pages read a row only once."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from braintrust._local.http_types import Json
+from braintrust.evals.marks import case_id_in
 
 from .btql_expressions import compile_expression
 from .btql_parser import parse_expression
@@ -39,7 +40,10 @@ class Trace(Example):
     root: int = 0
     #: The position of the first row that has an error.
     failed: int | None = None
-    case: Hashable = None
+    #: What pairs it with a case of another run: an id, and digests of two fields. None while it has no root.
+    case_id: str | None = None
+    input: str | None = None
+    expected: str = ""
 
 
 def _decode(body: bytes) -> Json:
@@ -71,6 +75,30 @@ def row_at(store: Store, seq: int) -> Json:
     return _decode(store.value(f"SELECT {_BODY} FROM rows WHERE seq = ?", seq))
 
 
+def _digest(value: Any) -> str:
+    if value is None:
+        return ""
+    text = _canonical(value)
+    if b"braintrust_attachment" in text:
+        # The gate's slower digest leaves out the key that an attachment gets anew in each run.
+        from braintrust.evals.cases import EvalCase
+        from braintrust.evals.identity import identify
+
+        return identify(EvalCase(value), None).input
+    return blake2b(text, digest_size=12).hexdigest()
+
+
+def _identify(trace: Trace, span: Json, key: Callable[[Json], Any]) -> None:
+    # `pytest --braintrust` gives a test's id as an attribute.
+    if trace.case_id is None and (id := case_id_in(span) or (span.get("span_attributes") or {}).get("test_id")):
+        trace.case_id = str(id)
+    if span["is_root"]:
+        trace.input = _digest(span["input"])
+        trace.expected = _digest(span["expected"])
+        compared = key(span)
+        trace.key = trace.input if compared is span["input"] else _digest(compared)
+
+
 def gather(found: Iterable[tuple[int, int, Json]], key: Callable[[Json], Any] | None = None) -> dict[int, Trace]:
     traces: dict[int, Trace] = {}
     for id, seq, span in found:
@@ -82,8 +110,8 @@ def gather(found: Iterable[tuple[int, int, Json]], key: Callable[[Json], Any] | 
             trace.failed = seq
         if span["is_root"]:
             trace.root = seq
-            if key:
-                trace.case = trace.key = blake2b(_canonical(key(span)), digest_size=16).digest()
+        if key:
+            _identify(trace, span, key)
     return traces
 
 

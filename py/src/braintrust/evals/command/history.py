@@ -17,6 +17,7 @@ from braintrust._session.state import get_state
 from braintrust.api import paginate
 from braintrust.evals.definition import Evaluator
 from braintrust.evals.gate.baseline import Baseline
+from braintrust.evals.marks import NOTE, note_of
 from braintrust.evals.resume import Unfinished
 from braintrust.evals.stored import stored_trials
 from braintrust.experiments import Experiment, ReadonlyExperiment
@@ -24,7 +25,6 @@ from braintrust.tracing.attachments import ReadonlyAttachment
 
 from .observing import observe_stored
 
-_NOTE = "braintrust_eval"
 Json = Mapping[str, Any]
 
 
@@ -54,7 +54,7 @@ class History:
         self._opening_note: dict[str, Any] = {"key": self._key, "passed": False, "finished": False}
         if evaluator.update:
             self._opening_note["since"] = time.time()
-        evaluator.metadata = {**dict(evaluator.metadata or {}), _NOTE: self._opening_note}
+        evaluator.metadata = {**dict(evaluator.metadata or {}), NOTE: self._opening_note}
 
     @property
     def _account(self) -> Account:
@@ -63,17 +63,17 @@ class History:
     def unfinished(self) -> Unfinished | None:
         """The eval's latest run, if cases of it are missing or crashed. An older one may be of other code."""
         project = self._account.project(self._evaluator.name, self._evaluator.project_id)
-        latest = next((run for run in self._newest_first(project["id"]) if _note(run).get("key") == self._key), None)
-        if latest is None or _note(latest).get("finished") is not False:
+        latest = next((run for run in self._newest_first(project["id"]) if note_of(run).get("key") == self._key), None)
+        if latest is None or note_of(latest).get("finished") is not False:
             return None
         self._opening_note.pop("since", None)
-        since = _note(latest).get("since", 0)
+        since = note_of(latest).get("since", 0)
         return Unfinished(latest["id"], latest.get("dataset_id"), latest.get("dataset_version"), since)
 
     def mark_unfinished(self, experiment: Experiment) -> None:
         """A new experiment has the note already, unless it was masked. One that is continued has an older note."""
-        if not self._opening_note.items() <= _note(experiment.data).items():
-            self._patch(experiment, {"metadata": {_NOTE: self._opening_note}})
+        if not self._opening_note.items() <= note_of(experiment.data).items():
+            self._patch(experiment, {"metadata": {NOTE: self._opening_note}})
 
     def record(self, experiment: Experiment, baseline: Baseline | None, *, finished: bool, regressed: bool) -> None:
         """With `baseline`, later runs are compared with this one."""
@@ -82,7 +82,7 @@ class History:
             note["baseline"] = self._upload(msgspec.json.encode(baseline))
         # So that the experiment's page compares it with the same run as the gate did.
         link = {"base_exp_id": self.chosen["id"]} if self.chosen else {}
-        self._patch(experiment, {"metadata": {_NOTE: note}, **link})
+        self._patch(experiment, {"metadata": {NOTE: note}, **link})
 
     def choose_baseline(self, experiment: Experiment) -> str | None:
         chosen = self._named(experiment) if self.is_named else self._last_passed(experiment)
@@ -93,7 +93,7 @@ class History:
         """A baseline that was named stands for its own rows, without the runs before it."""
         if self.chosen is None:
             return None
-        reference = _note(self.chosen).get("baseline")
+        reference = note_of(self.chosen).get("baseline")
         if reference and not self.is_named:
             return msgspec.json.decode(ReadonlyAttachment(reference, account=self._account).data, type=Baseline)
         rows = ReadonlyExperiment(self._account, self.chosen["name"], None, self.chosen["project_id"]).fetch()
@@ -113,12 +113,12 @@ class History:
         """
         offered, is_alone = self._offered(experiment), self._is_alone
         pinned = (experiment.project.full_info.get("settings") or {}).get("baseline_experiment_id")
-        if offered and offered["id"] == pinned and (self._has_passed(offered) or (is_alone and not _note(offered))):
+        if offered and offered["id"] == pinned and (self._has_passed(offered) or (is_alone and not note_of(offered))):
             return offered
         ancestor = offered["id"] if offered and self._has_passed(offered) else None
         unnoted, outcomes = None, []
         for run in self._newest_first(experiment.project.id):
-            note = _note(run)
+            note = note_of(run)
             if run["id"] == experiment.id:
                 continue
             if note.get("key") == self._key and "regressed" in note:
@@ -138,7 +138,7 @@ class History:
         return self._account.api.experiments.get_experiment_id(offered.id) if offered else None
 
     def _has_passed(self, run: Json) -> bool:
-        return _note(run).get("key") in (self._key, self._whole_key) and _note(run).get("passed") is True
+        return note_of(run).get("key") in (self._key, self._whole_key) and note_of(run).get("passed") is True
 
     def _newest_first(self, project_id: str) -> Iterator[Json]:
         yield from paginate(self._account.api.experiments.get_experiment, project_id=project_id, limit=100)
@@ -154,11 +154,6 @@ class History:
         attachments.upload(attachments.init(reference, org_id), data)
         attachments.set_status(reference["key"], org_id, {"upload_status": "done"})
         return reference
-
-
-def _note(run: Json) -> Json:
-    note = (run.get("metadata") or {}).get(_NOTE)
-    return note if isinstance(note, Mapping) else {}
 
 
 def _branch(run: Json) -> str | None:
