@@ -168,7 +168,6 @@ class Loop:
                 jobs.put(None)
             if self._signals is signals:
                 self._signals = None
-            _stay_if_forked(pid)
 
     def _new_sender(self) -> "queue.SimpleQueue[Any] | None":
         jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -178,14 +177,5 @@ class Loop:
             while (job := jobs.get()) is not None and os.getpid() == pid:
                 job()
                 del job
-            _stay_if_forked(pid)
 
         return jobs if start_thread(serve, "delivery-sender") else None
-
-
-def _stay_if_forked(pid: int) -> None:
-    """A thread that has outlived a fork under gevent would print an error if it ended."""
-    if os.getpid() != pid:
-        never = _thread.allocate_lock()
-        never.acquire()
-        never.acquire()

@@ -2,10 +2,13 @@
 
 import contextvars
 import functools
+import os
 import sys
 import threading
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from .process import threading_model
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -21,7 +24,16 @@ def start_thread(work: Callable[[], object], role: str) -> threading.Thread | No
     """
     if sys.is_finalizing():
         return None
-    thread = threading.Thread(target=work, name=f"braintrust-{role}", daemon=True)
+    home, never = (os.getpid(), threading_model()), threading.Lock()
+
+    def run() -> None:
+        work()
+        if (os.getpid(), threading_model()) != home:
+            # `threading` would print an error at the end of a thread from before gevent's patch, or its fork.
+            never.acquire()
+            never.acquire()
+
+    thread = threading.Thread(target=run, name=f"braintrust-{role}", daemon=True)
     try:
         thread.start()
     except RuntimeError:
