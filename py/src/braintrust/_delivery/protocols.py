@@ -43,6 +43,9 @@ class Account(Protocol):
     def client(self) -> "BraintrustClient": ...
 
     @property
+    def otlp_client(self) -> "BraintrustClient": ...
+
+    @property
     def org(self) -> "OrganizationInfo": ...
 
     @property

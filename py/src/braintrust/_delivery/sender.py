@@ -50,7 +50,7 @@ class Sender:
         is_logged_in = False
         try:
             with self._may_import("login"):
-                _ = account.client
+                _ = account.otlp_client if task and task.destination.kind == "otlp" else account.client
             # Under gevent a thread lives on in a forked child, and must not repeat what its parent sends.
             is_logged_in = self._pid == os.getpid()
             if task is None or not is_logged_in:
@@ -73,10 +73,10 @@ class Sender:
         return process.delaying_forks() if is_first or not self._account.is_logged_in else contextlib.nullcontext()
 
     def _send_rows(self, account: Account, task: Task, writes: list[Write], new_keys: Mapping[str, str]) -> Outcome:
-        ingestion, routing = account.client.ingestion, task.destination.routing
+        routing = task.destination.routing
         if task.destination.kind == "otlp":
             # Protocol buffers that follow one another are read as one.
-            ingestion.send_otlp(b"".join(data for _, data in writes), routing)
+            account.otlp_client.ingestion.send_otlp(b"".join(data for _, data in writes), routing)
             return SUCCESS
         rows, references = fold(writes), {}
         for index, (row_id, data) in enumerate(rows):
@@ -89,7 +89,7 @@ class Sender:
             if len(rows) == 1:
                 self._send_alone(account, task, rows[0][1], body)
             else:
-                ingestion.send(body)
+                account.client.ingestion.send(body)
         except BraintrustHTTPError as error:
             if len(rows) == 1 and 400 <= error.status_code < 500 and not error.transient:
                 _dump("FAILED_PUBLISH_PAYLOADS_DIR", body)

@@ -75,6 +75,11 @@ class Account:
         return self._login.get(self._log_in).client
 
     @property
+    def otlp_client(self) -> BraintrustClient:
+        """OpenTelemetry spans need only the key and the API's URL, so it logs in only to find that."""
+        return self._bare_client() if self.credential.api_url else self.client
+
+    @property
     def api(self) -> BraintrustOpenApiClient:
         return self.client.openapi
 
@@ -167,6 +172,12 @@ class Account:
             self.credential = Credential.of(api_key, *self.credential.named)
 
     def _log_in(self) -> _Login:
+        client = self._bare_client()
+        organization = client.auth.login(org_name=self.credential.org_name).organization
+        self._logged_in_at = time.monotonic()
+        return _Login(client, organization)
+
+    def _bare_client(self) -> BraintrustClient:
         self.find_key()
         credential = self.credential
         if credential.api_key is None:
@@ -177,9 +188,7 @@ class Account:
             client = self._client = BraintrustClient(
                 api_key=credential.api_key, app_url=credential.app_url, api_url=credential.api_url, config=self._config
             )
-        organization = client.auth.login(org_name=credential.org_name).organization
-        self._logged_in_at = time.monotonic()
-        return _Login(client, organization)
+        return client
 
 
 def web_url(app_url: str, org_name: str, *segments: str) -> str:

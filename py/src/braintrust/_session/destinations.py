@@ -3,12 +3,13 @@
 import contextlib
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from braintrust._delivery.results import FlushResult, RegistrationError
 from braintrust._rows.encoding import EncodedRow, encode_row
+from braintrust._rows.uploads import Upload
 from braintrust._rows.values import Snapshot
 from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, may_have_run
 from braintrust.api.options import call_options, current_options
@@ -137,11 +138,15 @@ class Destination:
     def write(self, row: dict[str, Any], mask: Callable[[Any], Any] | None) -> EncodedRow:
         """Hand a row that has an `id` to the writer. Returns what will be sent, which an eval keeps for its scorers."""
         data, attachments = encode_row(row, mask)
+        if attachments:
+            self.attach(attachments)
+        self.writer.write(self, row["id"], data)
+        return data, attachments
+
+    def attach(self, attachments: Iterable[Upload]) -> None:
         for attachment in attachments:
             attachment._account = self.account
             self.writer.attach(self, attachment)
-        self.writer.write(self, row["id"], data)
-        return data, attachments
 
     def write_encoded(self, row_id: str, data: bytes) -> None:
         self.writer.write(self, row_id, data)
@@ -169,7 +174,11 @@ class Destination:
     @property
     def keys(self) -> tuple[object, ...]:
         """What its rows are counted under, best first. Two destinations that turn out to be one share the first."""
-        return (self.token,) if self.known_id is None else ((self.kind, self.known_id), self.token)
+        if self.known_id is None:
+            return (self.token,)
+        # An experiment's OpenTelemetry spans are among its rows: its flush waits for them, and fails without them.
+        spans = [("otlp", f"experiment_id:{self.known_id}")] if self.kind == "experiment" else []
+        return ((self.kind, self.known_id), self.token, *spans)
 
     def _may_be(self, other: Any) -> bool:
         """Whether they are, or may turn out to be, the same dataset."""
