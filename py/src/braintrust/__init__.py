@@ -6,7 +6,7 @@ from ._runtime import lazy as _lazy, left_out as _left_out, process as _process
 _MODULES = (
     *("api", "framework", "framework2", "functions", "generated_types", "git_fields", "logger", "logs", "parameters"),
     *("prompt", "sandbox", "score", "span_types", "trace", "util", "version", "xact_ids"),
-    *("auto", "integrations", "oai", "wrappers"),
+    *("auto", "integrations", "oai", "otel", "wrappers"),
 )
 
 _process.on_exit_after_workers = lambda: _lazy.import_module("._session.state", __name__).take_over_from_workers()

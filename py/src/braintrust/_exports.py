@@ -7,6 +7,7 @@ from ._session.state import (
     flush_async as flush_async,
     login as login,
     org_id as org_id,
+    register_otel_flush as register_otel_flush,
     set_masking_function as set_masking_function,
     user_info as user_info,
 )
@@ -74,6 +75,7 @@ from .integrations.anthropic import wrap_anthropic as wrap_anthropic
 from .integrations.auto import auto_instrument as auto_instrument
 from .integrations.litellm import wrap_litellm as wrap_litellm
 from .integrations.openai import wrap_openai as wrap_openai
+from .integrations.pydantic_ai import setup_pydantic_ai as setup_pydantic_ai
 from .prompts.load_info import LoadedResource as LoadedResource, LoadInfo as LoadInfo
 from .prompts.loading import (
     get_prompt_versions as get_prompt_versions,

@@ -48,6 +48,7 @@ from . import (
     org_id as org_id,
     parent_context as parent_context,
     permalink as permalink,
+    register_otel_flush as register_otel_flush,
     set_http_adapter as set_http_adapter,
     set_masking_function as set_masking_function,
     start_span as start_span,

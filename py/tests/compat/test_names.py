@@ -123,7 +123,7 @@ OTHER_NAMES = """
     DataSummary Dataset Logger BraintrustLogHandler Span NOOP_SPAN SpanTypeAttribute TracedThreadPoolExecutor
     parent_context traced current_span flush set_masking_function Prompt EvalHooks BraintrustInvokeError
     BraintrustStream BraintrustTextChunk BraintrustJsonChunk BraintrustErrorChunk BraintrustConsoleChunk
-    BraintrustProgressChunk BaseAttachment projects SpanAttributes
+    BraintrustProgressChunk BaseAttachment projects SpanAttributes register_otel_flush setup_pydantic_ai
 """.split()  # noqa: SIM905
 ADDED_NAMES = """
     BraintrustDeliveryError BraintrustStreamChunk CaseCounts ClientConfig CodeFunction CodeParameters CodePrompt

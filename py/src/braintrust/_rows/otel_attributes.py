@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_OBJECTS = ("metadata", "metrics", "scores", "span_attributes", "origin")
+OBJECT_FIELDS = ("metadata", "metrics", "scores", "span_attributes", "origin")
 #: A name that ends in a dot stands for the attributes that begin with it. Where two give one field, the later wins.
 FIELDS = {
     **dict.fromkeys(("ai.prompt", "llm.input_messages", "llm.input_messages."), "input"),
@@ -15,7 +15,7 @@ FIELDS = {
     "gen_ai.request.": "metadata",
     "gen_ai.usage.": "metrics",
     **{f"braintrust.{field}{form}": field for field in ("input", "output", "expected") for form in ("", ".", "_json")},
-    **{f"braintrust.{field}{form}": field for field in _OBJECTS for form in ("", ".")},
+    **{f"braintrust.{field}{form}": field for field in OBJECT_FIELDS for form in ("", ".")},
     "braintrust.context_json": "context",
     "braintrust.tags": "tags",
 }
@@ -41,7 +41,7 @@ def grouped(attributes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, An
         else:
             others[key] = value
     for name, value in known.items():
-        if name.endswith(".") and FIELDS[name] not in _OBJECTS:
+        if name.endswith(".") and FIELDS[name] not in OBJECT_FIELDS:
             known[name] = _with_lists(value)
     return known, others
 

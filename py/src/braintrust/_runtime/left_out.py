@@ -2,7 +2,7 @@
 
 _REASONS = {
     "it has no wrapper for that library. Use wrap_openai on the client under it, or @braintrust.traced": (
-        "contrib setup_ai_sdk setup_pydantic_ai wrap_instructor wrap_openrouter"
+        "contrib setup_ai_sdk wrap_instructor wrap_openrouter"
     ),
     "every request goes through one REST client. Use braintrust.api.BraintrustClient": (
         "HTTPConnection api_conn app_conn proxy_conn"
@@ -11,9 +11,6 @@ _REASONS = {
         "RetryRequestExceptionsAdapter"
     ),
     "it has no dev server for remote evals. Run them with `braintrust eval`": "devserver",
-    "it has no exporter for OpenTelemetry spans. To join traces, use braintrust.extract_trace_context": (
-        "otel register_otel_flush"
-    ),
     "it has no workflow evals, dataset pipelines, simulations or span customizers": (
         "DatasetPipeline SpanCustomizer WorkflowEval create_simulated_user dataset_pipeline define_workflow_eval "
         "set_span_customizers simulate_conversation simulation span_customizer workflow_eval"

@@ -1,7 +1,7 @@
 """What is current in each task or thread, and the one account that each credential has."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ class BraintrustState:
         self._experiment = TaskLocal("braintrust_experiment")
         self._logger = TaskLocal("braintrust_logger")
         self.masking_function: Callable[[Any], Any] | None = None
+        self.otel_flush: Callable[[], Awaitable[object]] | None = None
         #: Where spans go for each exported parent that has been seen.
         self.sinks: dict[tuple[Any, ...], Any] = {}
         self._default: Account | None = None
@@ -223,6 +224,11 @@ def set_masking_function(masking_function: Callable[[Any], Any] | None) -> None:
     It runs when a value is logged, so the unmasked value reaches neither the outbox nor the network. None clears it.
     """
     _state.masking_function = masking_function
+
+
+def register_otel_flush(callback: Callable[[], Awaitable[object]]) -> None:
+    """Have `callback` awaited before a scorer reads its trace, to send the OpenTelemetry spans that are held back."""
+    _state.otel_flush = callback
 
 
 def org_id() -> str:

@@ -69,6 +69,7 @@ class Trace(dict[str, Any]):
         wanted = dict(filters or {})
         if unknown := [name for name in wanted if name not in _FILTERS]:
             raise ValueError(f"Unknown span filters {unknown}. There are: {', '.join(_FILTERS)}")
+        await self._flush_otel()
         is_fresh = include_scorers or not self._evaluator.enable_cache
         rows = await asyncio.to_thread(self._query if is_fresh else self._read_once)
         spans = map(SpanData.from_dict, sorted(rows, key=lambda row: (row.get("metrics") or {}).get("start") or 0))
@@ -84,6 +85,7 @@ class Trace(dict[str, Any]):
         """The trace as a conversation, made by the project's preprocessor or by `options["preprocessor"]`."""
         from braintrust.functions.invocation import invoke
 
+        await self._flush_otel()
         login = get_state(self._evaluator.state).account().credential
         thread = await asyncio.to_thread(
             invoke,
@@ -98,6 +100,11 @@ class Trace(dict[str, Any]):
         if not isinstance(thread, list | None):
             raise ValueError(f"The preprocessor must return a list of messages, got {thread!r:.200}")
         return thread or []
+
+    async def _flush_otel(self) -> None:
+        if (flush := get_state().otel_flush) is not None:
+            self._writes = None  # They lack whatever the callback sends.
+            await flush()
 
     def _send_spans(self) -> None:
         self._experiment.flush()

@@ -16,11 +16,11 @@ _TRACED = {
     "litellm": "litellm.patch_litellm",
     "google_genai": "google_genai.patch_google_genai",
     "langchain": "langchain.patch_langchain",
+    "pydantic_ai": "pydantic_ai.patch_pydantic_ai",
 }
 #: The official SDK's other flags, each with the module that shows that its library is installed.
 _NOT_TRACED = {
     "ai_sdk": "ai",
-    "pydantic_ai": "pydantic_ai",
     "google_discoveryengine": "google.cloud.discoveryengine",
     "instructor": "instructor",
     "openrouter": "openrouter",

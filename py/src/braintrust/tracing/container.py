@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from braintrust._delivery.results import FlushResult
 from braintrust._session.state import BraintrustState
 
+from . import current
 from .live_span import LiveSpan
 from .places import Place, place_under
 from .sink import Sink
@@ -35,6 +36,7 @@ class SpanContainer:
         self._root = Place(sink)
         self._last_end = time.time()
         self._has_spans = False
+        current.follow_setting()
 
     @property
     def state(self) -> BraintrustState:
@@ -53,7 +55,9 @@ class SpanContainer:
     ) -> Span:
         """Start a trace, or with `parent` a span in one. Use it in a `with` block, or call `end()`."""
         self._has_spans = True
-        place = (parent and place_under(parent, self._sink.state, self._sink)) or self._root
+        place = parent and place_under(parent, self._sink.state, self._sink)
+        # Each case of an eval is a trace of its own, also when the eval runs inside an OpenTelemetry span.
+        place = place or (None if type == "eval" else current.shared_place(self._sink)) or self._root
         type = type or (None if place.span_id else self._root_type)
         return LiveSpan(place, name, type, span_attributes, start_time, set_current, propagated_event, event)
 

@@ -79,6 +79,8 @@ def open_span(
     state: BraintrustState | None,
 ) -> Span:
     """`start_span` without the cost of passing keywords on."""
+    if parent:
+        current.follow_setting()  # A worker that only continues traces has no logger to have done so.
     under = _find_parent(parent, get_state(state))
     if isinstance(under, LiveSpan):
         under = under._place
@@ -97,6 +99,14 @@ def current_parent_export() -> str:
         row_id=under.span_id, span_id=under.span_id, root_span_id=under.root_span_id, propagated_event=under.propagated
     )
     return under.sink.export(parent)
+
+
+def current_place() -> Place | None:
+    """Where `start_span` would start a span, or None if nothing is being traced."""
+    under = _find_parent(None, get_state())
+    if isinstance(under, LiveSpan):
+        return under._place
+    return under._root if isinstance(under, SpanContainer) else under if isinstance(under, Place) else None
 
 
 def _find_parent(parent: ParentArgument, state: BraintrustState) -> Span | SpanContainer | Place:

@@ -1,9 +1,15 @@
 """Which span is current. Nothing else reads or sets that."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, Protocol
 
+from braintrust._runtime import env
+
 from .blocks import Block, BlockVar
+from .faults import report
+from .places import Place
+from .sink import Sink
 from .span import NOOP_SPAN, Span
 
 
@@ -12,6 +18,9 @@ class SharedContext(Protocol):
 
     def current(self, ours: Span) -> Span:
         """`ours`, or a stand-in for the library's span if that became current later."""
+
+    def place(self, sink: Sink) -> Place | None:
+        """In `sink`, the place under the library's current span, if that is one of its own."""
 
     def set(self, span: Span) -> None:
         """Make `span` the library's current span."""
@@ -27,9 +36,18 @@ _spans: BlockVar[Span] = BlockVar("braintrust_span", NOOP_SPAN)
 _shared: SharedContext | None = None
 
 
-def share_with(context: SharedContext | None) -> None:
+def follow_setting() -> None:
+    """Share the current span with OpenTelemetry or not, as `BRAINTRUST_OTEL_COMPAT` now says."""
     global _shared
-    _shared = context
+    try:
+        # By name, because that package is built on this one.
+        _shared = import_module("braintrust.otel.compat").OtelContext() if env.flag("OTEL_COMPAT") else None
+    except ImportError as error:
+        report("share the current span with OpenTelemetry, which BRAINTRUST_OTEL_COMPAT asks for", error)
+
+
+def shared_place(sink: Sink) -> Place | None:
+    return None if _shared is None else _shared.place(sink)
 
 
 def get() -> Span:

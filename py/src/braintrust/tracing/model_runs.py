@@ -5,36 +5,36 @@ inside it still gets a span, but not as a second model call: it hands its tokens
 those if it has no count of its own.
 """
 
+from collections.abc import Callable
 from contextvars import ContextVar
 
 
 class ModelRun:
     """It needs no token to be closed, so it may be closed in another context than the one that opened it."""
 
-    def __init__(self, task: str = "generate") -> None:
+    def __init__(self, task: str = "generate", *, in_context: bool = True) -> None:
         self.task = task
         self.is_open = True
         #: The sum over the calls inside it.
         self.inner_usage: dict[str, float] = {}
         self._outer = _first_open(_innermost.get())
-        _innermost.set(self)
+        if in_context:
+            _innermost.set(self)
 
     def close(self) -> None:
         """Call it once the request is out, at the latest before the caller's code runs again."""
         self.is_open = False
 
-    def covers_caller(self) -> bool:
-        """For a run that cannot be closed in time, and has another way to know."""
-        return True
-
 
 _innermost: ContextVar[ModelRun | None] = ContextVar("braintrust_model_run", default=None)
+#: Finds the run of a framework that keeps what is current in OpenTelemetry's context. `braintrust.otel` sets it.
+find_elsewhere: Callable[[], ModelRun | None] | None = None
 
 
 def enclosing_run(task: str = "generate") -> ModelRun | None:
     run = _first_open(_innermost.get())
-    while run is not None and not run.covers_caller():
-        run = _first_open(run._outer)
+    if run is None and find_elsewhere is not None:
+        run = find_elsewhere()
     return run if run is not None and run.task == task else None
 
 

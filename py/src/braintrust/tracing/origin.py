@@ -34,13 +34,13 @@ class Origins:
     """Gives the `context` of the spans of one experiment or logger. Those of one line share theirs."""
 
     def __init__(self, environment: Mapping[str, str] | None) -> None:
-        self._origin: dict[str, Any] = {
+        self.origin: dict[str, Any] = {
             "name": NAME,
             "version": VERSION,
             "instrumentation": {"name": "braintrust-python-logger"},
         }
         if label := environment or _environment():
-            self._origin["environment"] = Snapshot().copy(dict(label))
+            self.origin["environment"] = Snapshot().copy(dict(label))
         self._by_line: dict[tuple[str, str, int], Plain] = {}
 
     def of_caller(self) -> Plain:
@@ -49,12 +49,12 @@ class Origins:
         while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
             frame = frame.f_back
         if frame is None:
-            return Plain(span_origin=self._origin)
+            return Plain(span_origin=self.origin)
         code = frame.f_code
         line = code.co_name, code.co_filename, frame.f_lineno
         context = self._by_line.get(line)
         if context is None:
-            context = Plain(zip(_CALLER, line, strict=True), span_origin=self._origin)
+            context = Plain(zip(_CALLER, line, strict=True), span_origin=self.origin)
             if len(self._by_line) < _MOST_LINES:
                 self._by_line[line] = context
         return context

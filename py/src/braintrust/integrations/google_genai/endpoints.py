@@ -123,7 +123,7 @@ def _tools(tool: Any) -> list[Any]:
 
 
 def _schema_of(function: Any) -> Any:
-    from google.genai.types import FunctionDeclaration  # type: ignore[import-not-found]
+    from google.genai.types import FunctionDeclaration  # type: ignore[import-untyped]
 
     declare = FunctionDeclaration.from_callable_with_api_option
     # The versions that have the option warn without it.

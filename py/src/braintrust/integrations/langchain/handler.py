@@ -3,7 +3,7 @@
 import logging
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 from uuid import UUID
 
@@ -18,10 +18,9 @@ from braintrust.tracing.span import NOOP_SPAN, Span
 from .._core.call import origin
 from .._core.endpoint import Fields
 from .._core.models import json_or_text, logged, plain
+from .._core.tools import checked_tool_logging, logged_tools
 from ..anthropic.messages import tool_in_openai_form
 from . import results
-
-_TOOL_LOGGING = ("full", "names", "none")
 
 
 class _Run:
@@ -57,11 +56,9 @@ class BraintrustCallbackHandler(BaseCallbackHandler):  # type: ignore[misc]
         *,
         tool_logging: Literal["full", "names", "none"] = "full",
     ) -> None:
-        if tool_logging not in _TOOL_LOGGING:
-            raise ValueError(f"tool_logging must be one of {', '.join(_TOOL_LOGGING)}, got {tool_logging!r}")
         self.logger = logger
         self.debug = debug
-        self.tool_logging = tool_logging
+        self.tool_logging = checked_tool_logging(tool_logging)
 
     def on_chain_start(self, serialized: Fields | None, inputs: Any, **run: Any) -> None:
         name = run.get("name") or (run.get("metadata") or {}).get("langgraph_node") or _name(serialized, run, "Chain")
@@ -165,14 +162,7 @@ class BraintrustCallbackHandler(BaseCallbackHandler):  # type: ignore[misc]
             started.outer, started.model_run = outer, ModelRun()
 
     def _tools(self, tools: Any) -> Any:
-        if self.tool_logging == "none":
-            return None
-        tools = [tool_in_openai_form(tool) for tool in tools]
-        if self.tool_logging == "full":
-            return tools
-        return [
-            tool.get("function", tool).get("name") or tool.get("type") for tool in tools if isinstance(tool, Mapping)
-        ]
+        return logged_tools([tool_in_openai_form(tool) for tool in tools], self.tool_logging)
 
     def _end_model(self, run_id: UUID, result: Any, error: BaseException | None) -> None:
         row: Fields = {}

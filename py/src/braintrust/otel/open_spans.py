@@ -1,0 +1,99 @@
+"""What is kept beside each span that a `BraintrustSpanProcessor` has seen start.
+
+Its attributes will not do: a span can hold only so many, and they reach other exporters unmasked.
+"""
+
+import json
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.trace import SpanContext
+
+from braintrust._rows.encoding import encode_row
+from braintrust._rows.merging import merge_into
+from braintrust.tracing import model_runs
+from braintrust.tracing.model_runs import ModelRun
+
+from .routes import Route
+
+#: The values of `gen_ai.operation.name` that mean one model call, with the name that the wrappers have for each.
+_MODEL_TASKS = {**dict.fromkeys(("chat", "text_completion", "generate_content"), "generate"), "embeddings": "embed"}
+_TOKEN_COUNTS = [f"gen_ai.usage.{name}_tokens" for name in ("input", "output", "prompt", "completion", "total")]
+_ATTRIBUTES = {
+    **{field: f"braintrust.{field}_json" for field in ("input", "output", "expected", "context")},
+    **{field: f"braintrust.{field}" for field in ("metadata", "metrics", "scores", "span_attributes", "origin")},
+}
+
+
+class OpenSpan(weakref.ref[trace.Span]):
+    """It is forgotten with the span, which several processors may see end, or none."""
+
+    span_id = 0
+    route: Route | None = None
+    #: Has the tokens of the calls that wrapped clients made for it.
+    run: ModelRun | None = None
+    _logged: dict[str, Any] | None = None
+
+    def log(self, row: Mapping[str, Any]) -> None:
+        """Keep a copy of these fields of a row."""
+        kept = self._logged = self._logged or {}
+        fields = json.loads(encode_row(dict(row), None)[0])
+        fields["tags"] = list(dict.fromkeys([*kept.get("tags", ()), *fields.get("tags", ())]))
+        merge_into(kept, fields, set())
+
+    def add_to(self, attributes: dict[str, Any]) -> None:
+        if self.run is not None and not any(map(attributes.get, _TOKEN_COUNTS)):
+            attributes.update({f"braintrust.metrics.{name}": count for name, count in self.run.inner_usage.items()})
+        for field, value in self._logged.items() if self._logged else ():
+            if field == "tags" and value:
+                attributes["braintrust.tags"] = [*attributes.get("braintrust.tags", ()), *value]
+            elif name := _ATTRIBUTES.get(field):
+                attributes[name] = json.dumps(_over(attributes.get(name), value))
+
+
+_spans: dict[int, OpenSpan] = {}
+
+
+def add(span: trace.Span) -> OpenSpan:
+    span_id = span.get_span_context().span_id
+    started = _spans.get(span_id)
+    if started is None or started() is not span:
+        started = _spans[span_id] = OpenSpan(span, _forget)
+        started.span_id = span_id
+    return started
+
+
+def find(span: SpanContext) -> OpenSpan | None:
+    return _spans.get(span.span_id)
+
+
+def _forget(started: Any) -> None:
+    span_id = started.span_id
+    if _spans.get(span_id) is started:
+        del _spans[span_id]
+
+
+def _over(text: Any, value: Any) -> Any:
+    """`value`, merged into what an attribute holds if both are objects."""
+    try:
+        row = {"field": json.loads(text)}
+    except (ValueError, TypeError):
+        return value
+    merge_into(row, {"field": value}, set())
+    return row["field"]
+
+
+def _current_run() -> ModelRun | None:
+    """The run of the current span, if that stands for a model call whose request is still to be made."""
+    span: Any = trace.get_current_span()
+    started = find(span.get_span_context()) if span.is_recording() else None
+    task = started and _MODEL_TASKS.get(str(getattr(span, "attributes", {}).get("gen_ai.operation.name")))
+    if started is None or not task:
+        return None
+    run = started.run = started.run or ModelRun(task, in_context=False)
+    return run if run.is_open else None
+
+
+model_runs.find_elsewhere = _current_run
