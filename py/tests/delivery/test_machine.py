@@ -45,15 +45,12 @@ class Deliveries(RuleBasedStateMachine):
         pick=st.integers(0, 20),
         fault=st.sampled_from([None] * 4 + PASSING),
         is_answer_lost=st.booleans(),
-        is_rekeyed=st.booleans(),
         kill_after_marks=st.sampled_from([None] * 9 + [0, 1, 2]),
     )
-    def answer(self, pick, fault, is_answer_lost, is_rekeyed, kill_after_marks):
+    def answer(self, pick, fault, is_answer_lost, kill_after_marks):
         task = list(self.world.running)[pick % len(self.world.running)]
         outcome = self.server(task)
-        is_applied = outcome is OK and (fault is None or is_answer_lost)
-        if task.kind == "upload" and is_rekeyed and fault is None:
-            outcome = Outcome(Verdict.OK, new_key="new")
+        is_applied = outcome.verdict is Verdict.OK and (fault is None or is_answer_lost)
         self.world.answer(task, fault or outcome, is_applied, kill_after_marks)
 
     @rule(seconds=st.sampled_from([0.1, 4]))
@@ -71,6 +68,8 @@ class Deliveries(RuleBasedStateMachine):
         assert not result.ok or arrived >= {write[2] for write in self.world.journal.values() if write[2]}
 
     def server(self, task, is_cured=False):
+        if task.kind == "upload" and min(task.rows) % 3:
+            return Outcome(Verdict.OK, new_key="new") if task.failures else OUTAGE
         fates = {value[1] for value in self.world.values(task) if value}
         return REFUSED if "invalid" in fates else FAILED if "poison" in fates and not is_cured else OK
 
@@ -98,7 +97,7 @@ class Deliveries(RuleBasedStateMachine):
 
 
 TestDeliveries = Deliveries.TestCase
-TestDeliveries.settings = settings(max_examples=120, stateful_step_count=50)
+TestDeliveries.settings = settings(max_examples=150, stateful_step_count=50)
 
 
 def logged(rows, most_rows=1000):
@@ -121,11 +120,11 @@ def test_rows_go_promptly_when_idle_and_together_while_they_keep_coming():
 
 @pytest.mark.parametrize("failure", [FAILED, OUTAGE])
 def test_an_hour_of_failures_rejects_nothing_and_is_gentle_on_the_server(failure):
-    world = logged(5000)
+    world = logged(50, most_rows=10)
     world.run(lambda _: failure, 3600)
     assert len(world.requests) < 3600 * 3
     began = world.now
-    assert world.flush(lambda _: OK).delivered == 5000
+    assert world.flush(lambda _: OK).delivered == 50
     assert world.now - began < 2
 
 

@@ -55,6 +55,7 @@ class Driver:
         self.machine = self._new_machine()
         self._flushes: list[Flush] = []
         self._running = 0
+        self._look_after = 0.0
         self._is_logging_in = self._has_sent = self._has_noted_login = self._is_leaving = False
         self._fault: BaseException | None = None
         self._takeover_error: OSError | None = None
@@ -138,9 +139,11 @@ class Driver:
             self._maintain_at = now + IDLE_AFTER
             self.journal.maintain(now)
         if has_found and not self.is_closed:
-            # More are likely to follow. They need not wake the loop, because it looks again soon.
+            # More are likely to follow. They need not wake the loop, which looks again, less often as they go on.
             self.has_news, self._idle_at = True, now + IDLE_AFTER
-            return now + QUIET
+            self._look_after = min(self._look_after * 1.5 or QUIET, 4 * QUIET)
+            return now + self._look_after
+        self._look_after = 0.0
         if self._is_leaving:
             self._forget_all()
         if not self._flushes and not self.has_undelivered and now >= self._idle_at and self._go_idle():
