@@ -18,9 +18,10 @@ def proxy_for(origin: str, config: ClientConfig) -> str | None:
     proxy = config.proxy
     # macOS and Windows also have system-wide settings. Elsewhere, importing `requests` is mostly avoidable.
     if proxy is None and (sys.platform in ("darwin", "win32") or any(n.lower().endswith("_proxy") for n in os.environ)):
-        from requests.utils import get_environ_proxies, select_proxy
+        # The package, not `requests.utils`: that would deadlock with a program that is importing `requests` just now.
+        import requests
 
-        proxy = select_proxy(origin, get_environ_proxies(origin))
+        proxy = requests.utils.select_proxy(origin, requests.utils.get_environ_proxies(origin))
     if not proxy:
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
