@@ -5,7 +5,7 @@ from typing import Any
 
 from .capture import Captured, capture, is_harmless
 from .masking import Mask, masked
-from .plain import is_plain
+from .plain import Plain, is_plain
 from .uploads import Upload
 from .values import Snapshot, encode
 
@@ -16,6 +16,11 @@ _LARGE_FIELDS = ("input", "output", "expected", "metadata")
 
 def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
     """Mask, copy and encode a row. The row and its values are left as they are."""
+    if type(row) is Plain and mask is None:
+        try:
+            return encode(row), ()
+        except (TypeError, RuntimeError):
+            pass  # It holds an attachment or a captured value, which msgspec refuses.
     fields = row.copy() if mask is None else masked(row, mask)
     #: Found to be plain while they were searched for credentials, and so not walked again.
     cleared = {}

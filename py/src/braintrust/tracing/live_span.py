@@ -9,6 +9,7 @@ from typing import Any
 
 from braintrust._delivery.results import FlushResult
 from braintrust._rows import ids
+from braintrust._rows.plain import Plain
 
 from . import current, exceptions, links, origin, w3c
 from .blocks import Block
@@ -35,18 +36,20 @@ class LiveSpan(Span):
         propagated_event: dict[str, Any] | None,
         event: Mapping[str, Any],
         end_time: float | None = None,
+        instrumentation: str = origin.LOGGER,
     ) -> None:
+        """An `event` that is `Plain` is the SDK's own, and is not checked."""
         now = time.time()
         sink = self._sink = place.sink
-        fields = sink.checked(event) if event else {}
+        fields = event if event.__class__ is Plain else sink.checked(event) if event else {}
         row_id, span_id, root_span_id = ids.new_span_ids(sink.legacy_ids, place.root_span_id, now)
         self.id, self.span_id, self.root_span_id = fields.get("id") or row_id, span_id, root_span_id
         self.span_parents = [place.span_id] if place.span_id else None
         propagated = place.propagated
         if propagated_event:
-            propagated = _overlaid(propagated or {}, propagated_event)
+            propagated = overlaid(propagated or {}, propagated_event)
         self._place = Place(sink, span_id, root_span_id, propagated, place.upstream)
-        context = sink.origins.of_caller()
+        context = sink.origins.of_caller(instrumentation)
         if not name:
             name = origin.default_name(context) if place.span_id else "root"
         attributes: dict[str, Any] = {"name": name, "type": type} if type else {"name": name}
@@ -71,13 +74,13 @@ class LiveSpan(Span):
         if _NESTED.isdisjoint(fields):
             row.update(fields)
         else:
-            row = _overlaid(row, fields)
+            row = overlaid(row, fields)
         if propagated:
-            row = {**_overlaid(row, sink.checked(propagated)), "id": self.id}
+            row = {**overlaid(row, sink.checked(propagated)), "id": self.id}
         self._tags: list[str] = row.get("tags", [])
         self.may_be_current = set_current is not False
         self._blocks: list[Block[Span]] = []
-        sink.write(row)
+        sink.write(Plain(row) if fields is event and not propagated else row)
 
     def log(self, **event: Any) -> None:
         self._merge(self._sink.checked(event))
@@ -113,7 +116,7 @@ class LiveSpan(Span):
     def end_with(self, row: dict[str, Any], end_time: float | None = None, error: BaseException | None = None) -> float:
         """End the span, and log fields that need no checks and the exception that ended it, in one write."""
         if error is not None:
-            row = _overlaid(row, exceptions.as_fields(error))
+            row = overlaid(row, exceptions.as_fields(error))
         end = self._end_time
         if end is None:
             end = time.time() if end_time is None else end_time
@@ -196,10 +199,10 @@ class LiveSpan(Span):
         )
 
 
-def _overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """A deep merge that changes neither side."""
     result = {**under, **over}
     for key in under.keys() & over.keys():
         if isinstance(under[key], Mapping) and isinstance(over[key], Mapping):
-            result[key] = _overlaid(under[key], over[key])
+            result[key] = overlaid(under[key], over[key])
     return result

@@ -13,6 +13,7 @@ from braintrust._runtime.about import NAME, VERSION
 
 from .faults import report
 
+LOGGER = "braintrust-python-logger"
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CALLER = ("caller_functionname", "caller_filename", "caller_lineno")
 _MOST_LINES = 1024
@@ -37,27 +38,30 @@ class Origins:
         self.origin: dict[str, Any] = {
             "name": NAME,
             "version": VERSION,
-            "instrumentation": {"name": "braintrust-python-logger"},
+            "instrumentation": {"name": LOGGER},
         }
         if label := environment or _environment():
             self.origin["environment"] = Snapshot().copy(dict(label))
-        self._by_line: dict[tuple[str, str, int], Plain] = {}
+        self._by_line: dict[tuple[str, str, int, str], Plain] = {}
 
-    def of_caller(self) -> Plain:
+    def of_caller(self, instrumentation: str = LOGGER) -> Plain:
         """For the nearest line outside this package."""
         frame: FrameType | None = sys._getframe(2)
         while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
             frame = frame.f_back
         if frame is None:
-            return Plain(span_origin=self.origin)
+            return Plain(span_origin=self._of(instrumentation))
         code = frame.f_code
-        line = code.co_name, code.co_filename, frame.f_lineno
+        line = code.co_name, code.co_filename, frame.f_lineno, instrumentation
         context = self._by_line.get(line)
         if context is None:
-            context = Plain(zip(_CALLER, line, strict=True), span_origin=self.origin)
+            context = Plain(zip(_CALLER, line, strict=False), span_origin=self._of(instrumentation))
             if len(self._by_line) < _MOST_LINES:
                 self._by_line[line] = context
         return context
+
+    def _of(self, instrumentation: str) -> dict[str, Any]:
+        return {**self.origin, "instrumentation": {"name": instrumentation}}
 
 
 def _environment() -> dict[str, str]:

@@ -1,4 +1,6 @@
 import os
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +9,8 @@ from braintrust.tracing import faults
 from recorded_provider import Provider
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+# Older versions of LiteLLM download a tokenizer unless they are pointed at the copy that they ship.
+os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(find_spec("litellm").origin).parent / "litellm_core_utils" / "tokenizers")
 
 
 @pytest.fixture

@@ -99,7 +99,9 @@ def test_a_model_that_reports_no_tokens_gets_those_of_its_client(new_client, pro
     client = braintrust.wrap_openai(new_client(openai.OpenAI))
 
     class Twice(LLM):
-        _llm_type = "twice"
+        @property
+        def _llm_type(self):
+            return "twice"
 
         def _call(self, prompt, stop=None, **_):
             return "".join(client.chat.completions.create(**CHAT).id for _ in range(2))
@@ -151,6 +153,12 @@ def test_hidden_chains_errors_and_other_threads(spans):
     RunnableLambda(str, name="hidden").invoke(1, {"tags": ["langsmith:hidden"]})
     assert tree(spans()) == [("failing", None)]
     assert "ZeroDivisionError" in spans()[0]["error"]
+
+
+def test_the_runs_of_a_batch_are_siblings(spans):
+    with braintrust.start_span("request"):
+        (RunnableLambda(str) | RunnableLambda(int)).batch([1, 2])
+    assert [pair for pair in tree(spans()) if pair[0] == "RunnableSequence"] == [("RunnableSequence", "request")] * 2
 
 
 def test_a_cancelled_run_ends(spans):

@@ -90,6 +90,7 @@ def test_a_stream_that_fails(wrapped, route, provider, spans):
     assert "Overloaded" in span["error"]
 
 
+@pytest.mark.skipif(not hasattr(litellm.CustomStreamWrapper, "close"), reason="older versions keep each stream alive")
 def test_a_stream_that_is_dropped(wrapped, route, provider, spans):
     provider.answer(CHAT_STREAM)
     wrapped.completion(model="gpt-4o", messages=MESSAGES, stream=True, **route)

@@ -3,12 +3,15 @@
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from math import isfinite
 from typing import Any
 
+from braintrust._rows.plain import Plain
 from braintrust.tracing.context import start_span
 from braintrust.tracing.faults import report
-from braintrust.tracing.live_span import LiveSpan
+from braintrust.tracing.live_span import LiveSpan, overlaid
 from braintrust.tracing.model_runs import ModelRun, count_once, enclosing_run
+from braintrust.tracing.places import Place
 from braintrust.tracing.span import NOOP_SPAN, Span
 
 from .endpoint import Collector, Endpoint, Fields
@@ -29,13 +32,13 @@ class Call:
     _first_token: float | None = None
     _run: ModelRun | None = None
 
-    def __init__(self, endpoint: Endpoint, arguments: Mapping[str, Any], span_info: Any = None) -> None:
+    def __init__(self, endpoint: Endpoint, under: Place, arguments: Mapping[str, Any], span_info: Any) -> None:
         self.endpoint = endpoint
         self._outer_run = enclosing_run(endpoint.task)
         self._start = self._last_heard = time.time()
         self._metrics: dict[str, float] = {}
         self.on_end: list[Callable[[], object]] = []
-        self.span = self._start_span(arguments, span_info)
+        self.span = self._start_span(under, arguments, span_info)
 
     def __enter__(self) -> None:
         """The request is made inside the block. An error in it ends the span."""
@@ -56,8 +59,8 @@ class Call:
             requesting.set(self._outer_call)
         # It is not kept, or a response that the caller drops would never be freed.
         response, self.response = self.response, None
-        if response is not None:
-            self._metrics.update(_cache_metric(response))
+        if response is not None and (cached := _was_cached(response)) is not None:
+            self._metrics["cached"] = cached
         if error is not None:
             self.end(_rejected_reply(response), error)
 
@@ -86,8 +89,9 @@ class Call:
             return
         self.is_over = True
         end_time = end_time or time.time()
-        row: Fields = {}
         metrics = self._metrics
+        # Results are made with `plain`, which leaves nothing that would be encoded wrongly.
+        row = Plain(metrics=metrics)
         try:
             while self.on_end:
                 self.on_end.pop()()
@@ -96,38 +100,34 @@ class Call:
             report("log a model's reply", fault)
         try:
             if isinstance(self.span, LiveSpan):
-                row = {field: value for field, value in row.items() if value is not None}
-                self.span.end_with({**row, "metrics": metrics}, end_time, error)
+                self.span.end_with(row, end_time, error)
         except Exception as fault:
             report("end the span of a model call", fault)
 
-    def _start_span(self, arguments: Mapping[str, Any], span_info: Any) -> Span:
+    def _start_span(self, under: Place, arguments: Mapping[str, Any], span_info: Any) -> Span:
         endpoint = self.endpoint
-        event: Fields = {
-            "name": endpoint.name,
-            "type": "llm" if self._outer_run is None else "function",
-            "start_time": self._start,
-            "metadata": {"provider": endpoint.provider},
-            "context": origin(endpoint.library),
-        }
+        name, kind = endpoint.name, "llm" if self._outer_run is None else "function"
+        event = Plain(metadata={"provider": endpoint.provider})
         try:
-            event["name"] = endpoint.span_name(arguments)
-            parameters = endpoint.parameters
-            given = {name: value for name, value in arguments.items() if name in parameters and is_given(value)}
-            event["metadata"].update(logged(endpoint.metadata(given)))
+            name = endpoint.span_name(arguments)
+            event["metadata"].update(_parameters(endpoint, arguments))
         except Exception as error:
             report("log a model call's parameters", error)
         try:
             event["input"] = logged(endpoint.input(arguments))
         except Exception as error:
             report("log a model call's input", error)
-        if span_info:
-            try:
-                return start_span(**_overlaid(event, span_info))
-            except Exception as error:
-                report("use span_info", error)
         try:
-            return start_span(**event)
+            if not span_info:
+                return LiveSpan(
+                    under, name, kind, None, self._start, None, None, event, None, f"{endpoint.library}-auto"
+                )
+            own = {**event, "name": name, "type": kind, "start_time": self._start, "context": origin(endpoint.library)}
+            try:
+                return start_span(**overlaid(own, span_info))
+            except (TypeError, ValueError, AttributeError) as error:
+                report("use span_info", error)
+                return start_span(**own)
         except Exception as error:
             report("start the span of a model call", error)
             return NOOP_SPAN
@@ -141,12 +141,14 @@ class Call:
             first_token, reply = self._first_token, self._collector.reply() if reply is None else reply
         if first_token is not None:
             metrics["time_to_first_token"] = first_token - self._start
-        usage = {} if reply is None else endpoint.usage(reply)
-        metrics.update(count_once(usage, self._run, self._outer_run))
+        metrics.update(count_once({} if reply is None else endpoint.usage(reply), self._run, self._outer_run))
         if reply is not None:
-            row.update(endpoint.result(reply))
+            for field, value in endpoint.result(reply).items():
+                if value is not None:
+                    row[field] = value
             for tool in endpoint.tools(reply):
-                self.span.start_span(type="tool", start_time=end_time, metrics={"end": end_time}, **tool).end()
+                at: Fields = {"start_time": end_time, "metrics": {"end": end_time}, "context": origin(endpoint.library)}
+                self.span.start_span(type="tool", **at, **tool)
 
 
 def _rejected_reply(response: Any) -> Any:
@@ -162,17 +164,22 @@ def origin(library: str) -> Fields:
     return {"span_origin": {"instrumentation": {"name": f"{library}-auto"}}}
 
 
-def _cache_metric(response: Any) -> dict[str, float]:
+def _was_cached(response: Any) -> int | None:
     """Whether a gateway answered from its cache. `headers.get` costs ten times as much as this."""
     for name, value in getattr(getattr(response, "headers", None), "raw", ()):
-        if name.lower() in (b"x-bt-cached", b"x-cached"):
-            return {"cached": int(value.lower() in (b"hit", b"true"))}
-    return {}
+        if len(name) in (8, 11) and name.lower() in (b"x-bt-cached", b"x-cached"):
+            return int(value.lower() in (b"hit", b"true"))
+    return None
 
 
-def _overlaid(under: Fields, over: Mapping[str, Any]) -> Fields:
-    merged = dict(under)
-    for key, value in over.items():
-        is_nested = isinstance(value, Mapping) and type(under.get(key)) is dict
-        merged[key] = _overlaid(under[key], value) if is_nested else value
-    return merged
+def _parameters(endpoint: Endpoint, arguments: Mapping[str, Any]) -> Fields:
+    allowed, given, is_simple = endpoint.parameters, {}, True
+    for name, value in arguments.items():
+        if name in allowed:
+            kind = type(value)
+            if kind is str or kind is int or kind is bool or (kind is float and isfinite(value)):
+                given[name] = value
+            elif is_given(value):
+                given[name], is_simple = value, False
+    metadata = endpoint.metadata(given)
+    return metadata if is_simple else logged(metadata)

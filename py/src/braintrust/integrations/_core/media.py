@@ -52,8 +52,6 @@ def upload(file: Any, content_type: str | None = None) -> Any:
 
 def with_attachments(part: Fields) -> Fields:
     """Changes a part of a message, in any provider's form, that the caller has copied."""
-    if MEDIA_KEYS.isdisjoint(part):
-        return part
     for key in _URL_KEYS:
         if type(url := part.get(key)) is str:
             part[key] = _from_url(url, part.get("filename"), is_file=key == "file_data")

@@ -6,13 +6,15 @@ library's types do not expect.
 
 from collections import deque
 from collections.abc import Iterator, Mapping, ValuesView
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from braintrust._rows.capture import capture
+from braintrust._rows.capture import Captured, capture
 from braintrust._rows.credentials import REDACTED, are_harmless
 from braintrust._rows.plain import plain_keys
+from braintrust.tracing.attachments import BaseAttachment
 
 from .endpoint import Fields
 from .media import MEDIA_KEYS, with_attachments
@@ -20,6 +22,8 @@ from .media import MEDIA_KEYS, with_attachments
 #: Any other model is the user's own. It may hide fields, so it is left to the usual rules for logged values.
 _LIBRARIES = ("openai.", "anthropic.", "litellm.", "google.genai.", "langchain_core.")
 _SCALARS = frozenset({str, int, float, bool})
+_MCP_SECRETS = frozenset({"authorization", "headers"})
+_SPECIAL_KEYS = MEDIA_KEYS | _MCP_SECRETS
 _NOT_GIVEN = frozenset({"NotGiven", "Omit"})
 
 
@@ -42,36 +46,55 @@ def is_given(value: Any) -> bool:
 
 def plain(value: Any, nulls: bool = False) -> Any:
     """A copy in which models are dicts and inline media are attachments. `nulls` keeps a model's empty fields."""
-    kind = type(value)
-    if kind is dict:
-        copy = value.copy()
-        for key, item in value.items():
-            if item is None or type(item) in _SCALARS:
-                continue
-            if is_given(item):
-                copy[key] = plain(item, nulls)
-            else:
-                del copy[key]
-        if copy.get("type") == "mcp":
-            # A remote tool server's headers may have any name.
-            copy.update(dict.fromkeys(copy.keys() & {"authorization", "headers"}, REDACTED))
-        return with_attachments(copy)
-    if kind in _SCALARS or value is None:
-        return value
+    kind: type = type(value)
     if kind is list or kind is tuple:
         return [item if type(item) is str else plain(item, nulls) for item in value]
-    if kind.__module__.startswith(_LIBRARIES) and hasattr(kind, "model_dump"):
-        own = fields(value)
-        return plain(own if nulls else {key: item for key, item in own.items() if item is not None}, nulls)
+    if kind is dict:
+        own, keeps_nulls = value, True
+    elif kind in _SCALARS or value is None:
+        return value
+    elif is_library_model(kind):
+        own, keeps_nulls = fields(value), nulls
+    else:
+        return _other(value, nulls)
+    copy: Fields = {}
+    needs_a_look = False
+    for key, item in own.items():
+        if item is None:
+            if keeps_nulls:
+                copy[key] = None
+            continue
+        if type(item) in _SCALARS:
+            copy[key] = item
+        elif type(item).__name__ not in _NOT_GIVEN:
+            copy[key] = plain(item, nulls)
+        if key in _SPECIAL_KEYS:
+            needs_a_look = True
+    if not needs_a_look:
+        return copy
+    if copy.get("type") == "mcp":
+        # A remote tool server's headers may have any name.
+        copy.update(dict.fromkeys(copy.keys() & _MCP_SECRETS, REDACTED))
+    return with_attachments(copy)
+
+
+@lru_cache(maxsize=2048)
+def is_library_model(kind: type) -> bool:
+    return str(kind.__module__).startswith(_LIBRARIES) and hasattr(kind, "model_dump")
+
+
+def _other(value: Any, nulls: bool) -> Any:
+    if isinstance(value, str | bytes | BaseAttachment):
+        return value
     if isinstance(value, Mapping):
         return plain(dict(value), nulls)
-    return plain(list(value), nulls) if isinstance(value, list | tuple | deque | ValuesView) else value
+    return plain(list(value), nulls) if isinstance(value, list | deque | ValuesView) else Captured(value)
 
 
 def logged(value: Any) -> Any:
     """A part of a request, without credentials and with attachments. It is not copied if that would change nothing."""
     keys = plain_keys(value)
-    if keys is not None and MEDIA_KEYS.isdisjoint(keys) and are_harmless(keys):
+    if keys is not None and _SPECIAL_KEYS.isdisjoint(keys) and are_harmless(keys):
         return value
     return capture(plain(value))
 
@@ -84,7 +107,7 @@ def reusable(value: Any) -> Any:
         value = value if isinstance(value, tuple) else list(value)
     copy = None
     for index, item in enumerate(value):
-        if type(item) is dict:
+        if type(item) is dict and (type(item.get("content")) is not str or "tool_calls" in item):
             for key in ("content", "tool_calls"):
                 inner = item.get(key)
                 if inner is not None and type(inner) is not str and (listed := reusable(inner)) is not inner:

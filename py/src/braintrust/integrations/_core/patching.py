@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+from braintrust.tracing.context import current_place
 from braintrust.tracing.faults import report
-from braintrust.tracing.span import NOOP_SPAN
 
 from .call import Call, requesting
 from .endpoint import Endpoint, Fields
@@ -53,8 +53,12 @@ def start_call(endpoint: Endpoint, arguments: Fields, span_info: Any = None) -> 
     made_by = outer.endpoint if outer is not None and outer.is_requesting else None
     if made_by is not None and (made_by.library, made_by.task) == (endpoint.library, endpoint.task):
         return None
-    call = Call(endpoint, arguments, span_info)
-    return None if call.span is NOOP_SPAN else call
+    try:
+        under = current_place()
+    except Exception as error:  # A `parent_context` that is no export string.
+        report("find the parent of a model call", error)
+        return None
+    return None if under is None else Call(endpoint, under, arguments, span_info)
 
 
 def around(function: Function, begin: Callable[[tuple[Any, ...], Fields], Call | None], finish: Finish) -> Function:

@@ -12,7 +12,8 @@ from braintrust.tracing.faults import report
 from .call import Call, requesting
 from .endpoint import Endpoint
 from .http_body import end_when_closed, follow_body, read_body
-from .patching import Function, around, patch, prepare, start_call, traced_call, when_imported
+from .models import is_library_model
+from .patching import Function, around, end_call, patch, prepare, start_call, traced_call, when_imported
 from .streams import follow
 
 C = TypeVar("C")
@@ -22,11 +23,14 @@ _WRAPPED = "_braintrust_wrapped"
 _VIEWS = ("with_raw_response", "with_streaming_response")
 
 
+def is_wrapped(client: object) -> bool:
+    return _WRAPPED in getattr(client, "__dict__", ())
+
+
 def wrap_client(client: C, resources: Resources) -> C:
     """Trace one client, and the copies that are made of it from now on."""
-    own = getattr(client, "__dict__", {})
-    if _WRAPPED not in own:
-        own[_WRAPPED] = True
+    if not is_wrapped(client):
+        getattr(client, "__dict__", {})[_WRAPPED] = True
         _wrap_below(client, "", resources)
         patch(client, "_process_response", _noting_response)
         for name in ("copy", "with_options", "with_middleware"):
@@ -170,15 +174,16 @@ class _Awaitable:
 
 
 def finish(call: Call, result: Any) -> Any:
-    kind = type(result)
+    kind: type = type(result)
+    if is_library_model(kind):
+        return end_call(call, result)
     if hasattr(kind, "__stream__"):
         # The library's stream refers to itself, so only a copy is freed, and its span ended, as soon as it is dropped.
         stream = copy.copy(result)
         stream._iterator = follow(call, result._iterator)
         end_when_closed(call, result.response, stream._iterator)
         return stream
-    # Not a model, then a raw response or the bytes of speech.
-    response = None if hasattr(kind, "model_fields") else _http_response(result)
+    response = _http_response(result)
     if response is None:
         call.end(result)
     elif response.is_closed:
@@ -189,6 +194,7 @@ def finish(call: Call, result: Any) -> Any:
 
 
 def _http_response(result: Any) -> Any:
+    """That of a raw response, or of the bytes of speech."""
     own = getattr(result, "__dict__", {})
     response = own.get("http_response", own.get("response"))
     return response if hasattr(response, "iter_bytes") else None

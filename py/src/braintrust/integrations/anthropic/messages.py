@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from braintrust._rows.credentials import REDACTED
+
 from .._core.endpoint import Collector, Endpoint, Fields, function_tool, names, numbers, total
 from .._core.models import append_text, fields, joined, json_or_text, plain, schema_format
 
@@ -17,7 +19,17 @@ class MessageCollector(Collector):
         self._blocks: dict[int, Fields] = {}
 
     def add(self, chunk: Any) -> bool:
-        event = fields(chunk)
+        # Nearly every event only adds to a text, and this is several times quicker for those.
+        try:
+            if chunk.type == "content_block_delta" and (delta := chunk.delta).type == "text_delta":
+                text: str = delta.text
+                self._blocks[chunk.index]["text"].append(text)
+                return text != ""
+        except (AttributeError, LookupError):
+            pass
+        return self._add_anything(fields(chunk))
+
+    def _add_anything(self, event: Fields) -> bool:
         kind = event.get("type")
         if kind == "content_block_delta":
             block = self._blocks.get(event["index"]) or self._blocks.setdefault(event["index"], {"type": "text"})
@@ -115,12 +127,11 @@ class Messages(Endpoint):
 
     def tools(self, reply: Any) -> list[Fields]:
         blocks = [fields(block) for block in fields(reply).get("content") or ()]
+        calls = [block for block in blocks if block.get("type") in _SERVER_CALLS]
+        if not calls:
+            return []
         results = {block["tool_use_id"]: block for block in blocks if "tool_use_id" in block}
-        return [
-            _tool_span(block, results.get(block.get("id"), {}))
-            for block in blocks
-            if block.get("type") in _SERVER_CALLS
-        ]
+        return [_tool_span(call, results.get(call.get("id"), {})) for call in calls]
 
 
 def tool_in_openai_form(tool: Any) -> Any:
@@ -135,7 +146,7 @@ def _tool_span(call: Fields, result: Fields) -> Fields:
     output = plain(result.get("content"))
     for found in output if type(output) is list else ():
         if "encrypted_content" in found:
-            found["encrypted_content"] = "<redacted>"  # It is long and unreadable, and the model's span has it.
+            found["encrypted_content"] = REDACTED  # It is long and unreadable, and the model's span has it.
     about = {"tool_use_id": call.get("id"), "tool_call_type": call["type"], "tool_result_type": result.get("type")}
     return {
         "name": call.get("name"),

@@ -39,6 +39,8 @@ class _Run:
 
 #: Shared, so that a run which two handlers of one logger hear about gets one span.
 _runs: dict[tuple[object, str], _Run] = {}
+#: The spans of the open runs that have no parent run.
+_roots: set[Span] = set()
 
 
 class BraintrustCallbackHandler(BaseCallbackHandler):  # type: ignore[misc]
@@ -128,7 +130,7 @@ class BraintrustCallbackHandler(BaseCallbackHandler):  # type: ignore[misc]
         if self.debug:
             logging.getLogger("braintrust").info("LangChain run %s (%s) started under %s", run_id, name, parent_id)
         parent_run = _runs.get(self._key(parent_id))
-        parent = current_span() if parent_run is None else parent_run.span
+        parent = _current_parent(name) if parent_run is None else parent_run.span
         if is_hidden:
             started = _Run(parent, is_hidden)
         else:
@@ -139,6 +141,8 @@ class BraintrustCallbackHandler(BaseCallbackHandler):  # type: ignore[misc]
             )
             started = _Run(start(name, type, input=input, metadata=metadata, context=origin("langchain")))
             started.span.set_current()
+            if parent_run is None:
+                _roots.add(started.span)
         _runs[key] = started
         if isinstance(run_id, UUID):
             # LangChain says nothing when some runs are cancelled. Their id is freed then.
@@ -178,6 +182,14 @@ class BraintrustCallbackHandler(BaseCallbackHandler):  # type: ignore[misc]
         _end_run(self._key(run_id), error, row)
 
 
+def _current_parent(name: str) -> Span:
+    """The runs of a batch start one after another, so the current span may be a sibling's."""
+    span = current_span()
+    if span in _roots and span.name == name:
+        span.unset_current()
+    return current_span()
+
+
 def _end_run(key: tuple[object, str], error: BaseException | None, row: Fields) -> None:
     run = _runs.pop(key, None)
     if run is None:
@@ -186,6 +198,7 @@ def _end_run(key: tuple[object, str], error: BaseException | None, row: Fields) 
         run.finalizer.detach()
     if run.is_hidden:
         return
+    _roots.discard(run.span)
     if run.model_run is not None:
         run.model_run.close()
         metrics = row["metrics"] = count_once(row.get("metrics", {}), run.model_run, run.outer)

@@ -11,6 +11,8 @@ _DETAILS = {
     "prompt_cache_creation_tokens": ("input_token_details", "cache_creation"),
     "prompt_cache_creation_5m_tokens": ("input_token_details", "ephemeral_5m_input_tokens"),
     "prompt_cache_creation_1h_tokens": ("input_token_details", "ephemeral_1h_input_tokens"),
+    "prompt_audio_tokens": ("input_token_details", "audio"),
+    "completion_audio_tokens": ("output_token_details", "audio"),
     "completion_reasoning_tokens": ("output_token_details", "reasoning"),
 }
 
@@ -45,4 +47,6 @@ def model_and_provider(result: Any) -> Fields:
             found["model"] = model
         if provider := source.get("model_provider"):
             found["provider"] = provider
+        if tier := source.get("service_tier"):
+            found["served_service_tier"] = tier
     return found

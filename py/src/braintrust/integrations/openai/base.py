@@ -14,6 +14,7 @@ _COUNTS = {
 }
 _DETAILS = {f"{name}_details": metric.removesuffix("tokens") for name, metric in _COUNTS.items()}
 _DETAILS["input_token_details"] = "prompt_"
+_COUNTS["cost"] = "cost"  # OpenRouter and LiteLLM report it.
 _RENAMED = {"cache_write_tokens": "cache_creation_tokens"}
 
 

@@ -13,17 +13,35 @@ from .base import OpenAIEndpoint, outcome
 
 #: Fields of a delta that come whole. Any other string comes in pieces.
 _WHOLE = frozenset({"role", "id", "type", "name", "format"})
+_TEXT_ONLY = frozenset({"content", "role"})
 
 
 class ChatCollector(Collector):
     def __init__(self) -> None:
         self._reply: Fields = {}
         self._choices: dict[int, Fields] = {}
+        self._texts: dict[int, Text] = {}
         self._tool_calls: dict[int, dict[Any, Fields]] = {}
         self._sounds: dict[int, list[bytes]] = {}
 
     def add(self, chunk: Any) -> bool:
-        chunk = fields(chunk)
+        # Nearly every chunk only adds to the text, and this is several times quicker for those.
+        try:
+            (piece,) = chunk.choices
+            delta = piece.delta
+            if (
+                delta.__pydantic_fields_set__ <= _TEXT_ONLY
+                and not delta.__pydantic_extra__
+                and piece.finish_reason is piece.logprobs is chunk.usage is None
+                and type(text := delta.content) is str
+            ):
+                self._texts[piece.index].append(text)
+                return text != ""
+        except (AttributeError, LookupError, TypeError, ValueError):
+            pass
+        return self._add_anything(fields(chunk))
+
+    def _add_anything(self, chunk: Fields) -> bool:
         pieces = chunk.get("choices")
         if not pieces or chunk.get("usage") is not None or not self._reply.get("model"):
             self._reply.update(
@@ -56,6 +74,8 @@ class ChatCollector(Collector):
                     message[key] = _merged(so_far, plain(value), key)
                 if key != "role":
                     has_content = True
+            if type(message["content"]) is Text:
+                self._texts[index] = message["content"]
         return has_content
 
     def reply(self) -> Fields:

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from .._core.patching import is_installed
 from .._core.setup import ensure_logger
-from .._core.stainless import patch_classes, wrap_client
+from .._core.stainless import is_wrapped, patch_classes, wrap_client
 from .chat import Chat, TextCompletion
 from .media import Images, Speech, Transcription
 from .responses import Responses
@@ -40,8 +40,13 @@ _RESOURCES = (
 _PATHS = {path: methods for path, _, methods in _RESOURCES} | {"beta.chat.completions": _CHAT}
 
 
-class NamedWrapper:
-    """`autoevals` imports it. Clients are patched in place, so none is an instance of it."""
+class _WrappedClients(type):
+    def __instancecheck__(cls, client: object) -> bool:
+        return is_wrapped(client)
+
+
+class NamedWrapper(metaclass=_WrappedClients):
+    """Every wrapped client counts as an instance, which is how `autoevals` tells that it may pass `span_info`."""
 
 
 def wrap_openai(client: C) -> C:
