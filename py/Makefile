@@ -53,10 +53,10 @@ check-api-client-codegen: $(VENV)/.installed-dev
 	.venv-official/bin/python -m pip install --quiet braintrust==0.58.0
 	touch $@
 
-bench: $(VENV)/.installed .venv-official/.installed
+bench: $(VENV)/.installed .venv-official/.installed .venv-official-matrix/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-.PHONY: compat test-matrix test-packaging test-versions
+.PHONY: compat test-matrix test-providers test-packaging test-versions
 
 # `make test` runs these too, once the official SDK's environment exists.
 compat: $(VENV)/.installed-dev .venv-official/.installed
@@ -70,6 +70,26 @@ compat: $(VENV)/.installed-dev .venv-official/.installed
 
 test-matrix: .venv-matrix/.installed
 	.venv-matrix/bin/python -m pytest -q -n 3 tests/matrix $(ARGS)
+
+PROVIDERS := openai anthropic litellm google-genai langchain-openai langgraph
+
+# The official SDK with the very versions of the providers' libraries that .venv-matrix has.
+.venv-official-matrix/.installed: .venv-matrix/.installed
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-official-matrix
+	$(BIN)/uv pip freeze --quiet --python .venv-matrix --exclude-editable > .venv-official-matrix/versions.txt
+	$(BIN)/uv pip install --quiet --python .venv-official-matrix -c .venv-official-matrix/versions.txt braintrust==0.58.0 $(PROVIDERS)
+	touch $@
+
+.venv-year-old/.installed: pyproject.toml | $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-year-old
+	$(BIN)/uv pip install --quiet --python .venv-year-old --exclude-newer 2026-01-02 $(PROVIDERS) autoevals
+	$(BIN)/uv pip install --quiet --python .venv-year-old -e . hypothesis pytest pytest-timeout pytest-xdist
+	touch $@
+
+# The wrappers on libraries that are a year old, and their spans beside the official SDK's.
+test-providers: .venv-year-old/.installed .venv-official-matrix/.installed
+	.venv-year-old/bin/python -m pytest -q -n 2 tests/matrix/integrations $(ARGS)
+	.venv-matrix/bin/python -m pytest -q tests/providers $(ARGS)
 
 test-packaging: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -m packaging tests/packaging $(ARGS)

@@ -30,6 +30,8 @@ class Case:
     #: Slow cases run once, whatever `--repeats` says.
     once: bool = False
     ours_only: bool = False
+    #: It runs in the environments that have the providers' libraries.
+    needs_providers: bool = False
 
 
 def _each(name: str, times: int = 1) -> Callable[[int], dict[str, int]]:
@@ -73,6 +75,21 @@ def _calls(name: str, program: str, n: int, counts: Callable, label: str, goal: 
     return Case(name, program, n, counts, [Figure(label, goal, per="call")])
 
 
+def _wrapper_cases(library: str, title: str) -> list[Case]:
+    def added(kind: str, n: int, label: str, goal: float) -> Case:
+        figures = [Figure(f"CPU added to {label}", goal, "added", "call")]
+        program, shape = "wrapper_programs:wrapper_cost", f"{library} {kind}"
+        return Case(f"{library}-{kind}", program, n, _each("rows"), figures, shape, needs_providers=True)
+
+    wrapping = [Figure(f"Wrapping an {title} client")]
+    return [
+        added("call", 1000, f"an {title} call", 4),
+        added("long", 200, f"an {title} call with a long history", 4),
+        added("stream", 100, f"an {title} stream of 500 chunks", 3),
+        Case(f"{library}-wrap", "wrapper_programs:wrap_client", 1, _nothing, wrapping, library, needs_providers=True),
+    ]
+
+
 _GET, _PROMPT, _INVOKE = "GET /v1/project/ID", "GET /v1/prompt", "POST /function/invoke"
 _START = [Figure("`import braintrust`", 10, "import"), Figure("From that import to the first REST response")]
 _TRACED_STREAM = [
@@ -113,6 +130,8 @@ CASES = [
     _calls("prompt-pinned", "load_pinned", 500, _nothing, "`load_prompt().build()`, pinned version", 20),
     _calls("prompt-build", "build", 3000, _exactly(_PROMPT, 1), "`Prompt.build()` alone"),
     _eval("eval", "evaluate", 1000, "`Eval`, trivial task and two scorers, 1,000 cases", 4),
+    *_wrapper_cases("openai", "OpenAI"),
+    *_wrapper_cases("anthropic", "Anthropic"),
     Case("first-row", "first_row", 1, _exactly("rows", 1), [Figure("From import to the first row delivered")]),
     Case("cli-help", "cli_help", 1, _nothing, [Figure("`braintrust --help`")]),
     Case("cli-eval", "cli_eval", 1, _exactly("rows", 30), [Figure("`braintrust eval`, 10 cases")]),

@@ -363,7 +363,10 @@ def local_backend(n, shape):
 
 
 def main(program, n, shape):
-    done = globals()[program](int(n), shape)
+    """A program in another file is named `module:function`."""
+    module, _, name = program.rpartition(":")
+    sys.modules["programs"] = sys.modules[__name__]
+    done = getattr(__import__(module or "programs"), name)(int(n), shape)
     print(f"\n{ {'done': int(done), **figures} }")
 
 

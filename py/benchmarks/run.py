@@ -41,6 +41,15 @@ def ask(url: str, action: str, **body: object) -> dict:
         return json.load(connection.getresponse())
 
 
+def python_for(case: Case, side: str, usual: str) -> str:
+    if not case.needs_providers:
+        return usual
+    python = HERE.parent / {"official": ".venv-official-matrix", "ours": ".venv-matrix"}[side] / "bin/python"
+    if not python.exists():
+        raise BenchmarkError(f"{case.name} needs {python}; `make bench` creates it")
+    return str(python)
+
+
 def run_once(case: Case, python: str, url: str, script: str = "programs.py") -> tuple[dict[str, float], str]:
     """The figures and the stderr of one fresh process, which inherits no settings but PATH."""
     counts = case.counts(case.n)
@@ -69,7 +78,7 @@ def measure(case: Case, pythons: dict[str, str], url: str, repeats: int) -> Iter
     runs: dict[str, list] = {side: [] for side in pythons if side == "ours" or not case.ours_only}
     for repeat in range(1 if case.once else repeats):
         for side in sorted(runs, reverse=repeat % 2 == 1):
-            runs[side].append(run_once(case, pythons[side], url)[0])
+            runs[side].append(run_once(case, python_for(case, side, pythons[side]), url)[0])
     for figure in case.figures if runs else ():
         units = case.n * figure.times if figure.per else 1
         medians = {side: statistics.median(run[figure.name] for run in runs[side]) / units for side in runs}
@@ -80,6 +89,8 @@ def compare(figure: Figure, official: float | None, ours: float | None) -> tuple
     amounts = ["-" if value is None else amount(figure, value) for value in (official, ours)]
     if official is None or ours is None:
         return (*amounts, "-", "-", "-")
+    if ours <= 0:
+        return (*amounts, "-", f"{figure.goal:g}x", "too noisy")  # It is a difference of two times.
     ratio = official / ours
     result = "met" if ratio >= figure.goal else "MISSED" if ratio >= 1 else "MISSED, slower"
     # Rounded down, so that a miss never shows as its goal.
@@ -144,9 +155,11 @@ def main() -> None:
     with canned_server() as url:
         if arguments.profile:
             for case in cases:
-                print(case.name, run_once(case, sys.executable, url, "profiled.py")[1], sep="\n")
+                print(
+                    case.name, run_once(case, python_for(case, "ours", sys.executable), url, "profiled.py")[1], sep="\n"
+                )
             return
-        layout = "| {} " * len(HEADER) + "|" if arguments.markdown else "{:16}{:51}{:>17}{:>17}{:>9}{:>6}  {}"
+        layout = "| {} " * len(HEADER) + "|" if arguments.markdown else "{:17}{:51}{:>17}{:>17}{:>9}{:>6}  {}"
         print(layout.format(*HEADER))
         if arguments.markdown:
             print("|---|---|--:|--:|--:|--:|---|")

@@ -12,6 +12,7 @@ import time
 from collections import Counter, defaultdict
 from urllib.parse import parse_qsl
 
+import model_replies
 from payloads import SHAPES
 
 ID = "00000000-0000-4000-8000-000000000001"
@@ -135,6 +136,7 @@ ROUTES = {
     "GET /v1/experiment": encode({"objects": []}),
     "GET /v1/experiment/ID": encode(OBJECT),
     "PATCH /v1/experiment/ID": encode(OBJECT),
+    **model_replies.ROUTES,
 }
 
 
@@ -180,10 +182,10 @@ class Handler(socketserver.StreamRequestHandler):
     def reply(self, body: bytes | None) -> None:
         if body is None:
             self.wfile.write(b"HTTP/1.1 501 Not Implemented\r\nContent-Length: 0\r\n\r\n")
-        elif body.startswith(b"event:"):
+        elif body.startswith((b"event:", b"data:")):
             # One chunk for each event, as a model's tokens arrive.
             head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
-            events = re.findall(rb".*\n.*\n\n", body)
+            events = re.findall(rb"(?:.+\n)+\n", body)
             self.wfile.write(head + b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in [*events, b""]))
         else:
             head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body)

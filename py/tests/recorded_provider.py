@@ -2,13 +2,14 @@
 
 import inspect
 import json
+import operator
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import reference
-
 
 def recordings(provider):
+    import reference  # Not at the top: it needs pytest, which the official SDK's environment lacks.
+
     lines = (reference.provider_recordings() / f"{provider}.jsonl").read_text(encoding="utf-8").splitlines()
     return [json.loads(line) for line in lines]
 
@@ -17,15 +18,13 @@ def recording(provider, cassette, index=0):
     return [each for each in recordings(provider) if each["cassette"] == cassette][index]
 
 
-def replay(client, exchange):
-    """Make a recorded request with an OpenAI or Anthropic client."""
-    resource = client
-    for name in exchange["path"].partition("/v1/")[2].split("/"):
-        resource = getattr(resource, name)
-    known = inspect.signature(resource.create).parameters
+def replay(client, exchange, plain_client=None):
+    """Make a recorded request with an OpenAI or Anthropic client. `plain_client` shows a hidden signature."""
+    create = operator.attrgetter(exchange["path"].partition("/v1/")[2].replace("/", ".") + ".create")
+    known = inspect.signature(create(plain_client or client)).parameters
     arguments = {name: value for name, value in exchange["request"].items() if name in known}
     others = {name: value for name, value in exchange["request"].items() if name not in known}
-    return resource.create(**arguments, extra_body=others or None)
+    return create(client)(**arguments, extra_body=others or None)
 
 
 def reply(body, **more):

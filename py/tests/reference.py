@@ -33,7 +33,7 @@ def spec_path():
     return _existing(checkout / "openapi" / "spec.json", "the OpenAPI document")
 
 
-def official_python():
-    python = REPO / "py" / ".venv-official" / "bin" / "python"
-    _existing(python.parents[1] / ".installed", "the official SDK (make -C py .venv-official/.installed)")
+def official_python(environment=".venv-official"):
+    python = REPO / "py" / environment / "bin" / "python"
+    _existing(python.parents[1] / ".installed", f"the official SDK (make -C py {environment}/.installed)")
     return python

@@ -14,7 +14,7 @@ def python(*arguments):
 
 
 def test_each_program_does_its_whole_work():
-    code = "from cases import CASES; print(*{case.program: case.name for case in reversed(CASES)}.values())"
+    code = "from cases import CASES; print(*{c.program: c.name for c in CASES[::-1] if not c.needs_providers}.values())"
     names = python("-c", code).stdout.split()
 
     run = python("run.py", "--only=ours", "--repeats=1", "--scale=0.002", "--markdown", *names)
