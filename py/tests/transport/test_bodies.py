@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from braintrust.api import BraintrustJSONDecodeError, BraintrustResponseTooLargeError, BraintrustTransportError
-from braintrust.api._http.wire.bodies import READ_SIZE, gunzip
+from braintrust.api._http.wire.unpacking import READ_SIZE, gunzip
 from scripted_server import chunked, hang_up, reply
 from transport_calls import ingest, invoke, read, store
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from braintrust.api import BraintrustTransportError, RetryPolicy, call_options
-from braintrust.api._http.wire import connections
+from braintrust.resilience.adapters import urllib3_pools
 from scripted_server import chunked, reply
 from transport_calls import invoke, read, unsafe_write
 
@@ -136,7 +136,7 @@ def test_a_connection_that_has_been_idle_for_long_is_not_trusted(serve, connect,
     client = connect(server)
     read(client)
     black_hole(server)
-    monkeypatch.setattr(connections, "time", types.SimpleNamespace(monotonic=lambda: time.monotonic() + idle))
+    monkeypatch.setattr(urllib3_pools, "time", types.SimpleNamespace(monotonic=lambda: time.monotonic() + idle))
     assert call(client) == OK
     assert (len(server.requests), clock.sleeps) == (2, [])
 

@@ -118,11 +118,11 @@ def test_prometheus_counts_calls_attempts_and_open_circuits(serve, connect):
         unsafe_write(client)
 
     def sample(name, operation, **labels):
-        labels.update(operation=operation, origin=server.url)
+        labels.update(service="braintrust", operation=operation, origin=server.url)
         return registry.get_sample_value("braintrust_client_" + name, labels)
 
-    assert sample("calls_total", "getProjectId", outcome="success", status="200") == 1
-    assert sample("attempts_total", "getProjectId", outcome="http_error", status="503") == 1
+    assert sample("calls_total", "getProjectId", outcome="success", status="200", failure="") == 1
+    assert sample("attempts_total", "getProjectId", outcome="http_error", status="503", failure="status") == 1
     assert sample("call_seconds_count", "getProjectId") == 1
     assert sample("retries_skipped_total", "patchProjectId", reason="unsafe") == 1
     assert sample("circuit_open", "patchProjectId") == 1

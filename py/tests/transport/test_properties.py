@@ -5,8 +5,8 @@ import math
 from hypothesis import given, settings, strategies as st
 
 from braintrust.api import CircuitBreaker, RetryBudget, RetryMode, RetryPolicy
-from braintrust.api._http.retry import Failure, Stop, backoff, decide, parse_retry_after
-from braintrust.api.breaker import Ticket
+from braintrust.resilience.breaker import Ticket
+from braintrust.resilience.retry import Failure, Stop, backoff, decide, parse_retry_after
 
 draws = st.floats(0, 1, exclude_max=True)
 seconds = st.floats(0.001, 100)

@@ -1,13 +1,22 @@
 """The public names of this package. It holds nothing but imports, which are made on first use."""
 
+from braintrust.resilience.breaker import CircuitBreaker as CircuitBreaker
+from braintrust.resilience.budget import RetryBudget as RetryBudget
+from braintrust.resilience.config import ClientConfig as ClientConfig
+from braintrust.resilience.failures import FailureKind as FailureKind
+from braintrust.resilience.observers import LoggingObserver as LoggingObserver, Observer as Observer
+from braintrust.resilience.options import call_options as call_options
+from braintrust.resilience.policies import RetryMode as RetryMode, RetryPolicy as RetryPolicy
+from braintrust.resilience.telemetry import (
+    OpenTelemetryObserver as OpenTelemetryObserver,
+    PrometheusObserver as PrometheusObserver,
+)
+
 from ._http.routing import EndpointRouter as EndpointRouter, RequestTarget as RequestTarget
 from ._http.transport import Transport as Transport
 from ._http.wire.selection import set_http_adapter as set_http_adapter
 from .auth import LoginResult as LoginResult, OrganizationInfo as OrganizationInfo
-from .breaker import CircuitBreaker as CircuitBreaker
-from .budget import RetryBudget as RetryBudget
 from .client import BraintrustClient as BraintrustClient, BraintrustOpenApiClient as BraintrustOpenApiClient
-from .config import ClientConfig as ClientConfig
 from .errors import (
     BraintrustAPIError as BraintrustAPIError,
     BraintrustCircuitOpenError as BraintrustCircuitOpenError,
@@ -20,8 +29,4 @@ from .errors import (
     BraintrustTransportError as BraintrustTransportError,
     BraintrustTransportRetryExhaustedError as BraintrustTransportRetryExhaustedError,
 )
-from .observers import LoggingObserver as LoggingObserver, Observer as Observer
-from .options import call_options as call_options
 from .pagination import BraintrustPaginationError as BraintrustPaginationError, Pager as Pager, paginate as paginate
-from .policies import RetryMode as RetryMode, RetryPolicy as RetryPolicy
-from .telemetry import OpenTelemetryObserver as OpenTelemetryObserver, PrometheusObserver as PrometheusObserver

@@ -14,36 +14,23 @@ BraintrustAPIError
 """
 
 from collections.abc import Mapping
-from typing import Any
+
+from braintrust.resilience.errors import (
+    BraintrustAPIError as BraintrustAPIError,
+    BraintrustCircuitOpenError as BraintrustCircuitOpenError,
+    BraintrustResponseTooLargeError as BraintrustResponseTooLargeError,
+    BraintrustTransportError as BraintrustTransportError,
+    BraintrustTransportRetryExhaustedError as BraintrustTransportRetryExhaustedError,
+    count_attempts,
+    error_message,
+)
 
 REQUEST_ID_HEADERS = ("x-bt-internal-trace-id", "x-vercel-id", "x-request-id", "request-id")
 KEPT_HEADERS = ("content-type", "retry-after", *REQUEST_ID_HEADERS)
-_BODY_SHOWN = 1000
 
 
 class AugmentedHTTPError(Exception):
     """Base of every error that stands for an HTTP status."""
-
-
-class BraintrustAPIError(Exception):
-    """Base of the client's errors."""
-
-    #: The failure is of a kind that passes, such as an outage or a rate limit.
-    transient: bool = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The default calls the class with `args`, which keyword-only constructors refuse.
-        return _restore, (type(self), self.args), self.__dict__
-
-    def as_dict(self) -> dict[str, Any]:
-        """The error as JSON-ready data: its type, message and attributes."""
-        return {"type": type(self).__name__, "message": str(self), **self.__dict__}
-
-
-def _restore(cls: type[BraintrustAPIError], args: tuple[Any, ...]) -> BraintrustAPIError:
-    error = cls.__new__(cls)
-    error.args = args
-    return error
 
 
 class BraintrustHTTPError(BraintrustAPIError, AugmentedHTTPError):
@@ -75,12 +62,14 @@ class BraintrustHTTPError(BraintrustAPIError, AugmentedHTTPError):
         self.transient = transient or retryable
         self.retry_after = retry_after
         self.retry_after_header = response_headers.get("retry-after")
-        details = _attempts(attempts)
+        details = count_attempts(attempts)
         if self.request_id:
             details += f", request id {self.request_id}"
         if self.retry_after_header:
             details += f", Retry-After {self.retry_after_header}"
-        super().__init__(_message(f"{method} {url} failed with HTTP {status_code} ({details})", note, response_body))
+        super().__init__(
+            error_message(f"{method} {url} failed with HTTP {status_code} ({details})", note, response_body)
+        )
 
 
 class BraintrustRetryExhaustedError(BraintrustHTTPError):
@@ -89,42 +78,6 @@ class BraintrustRetryExhaustedError(BraintrustHTTPError):
 
 class BraintrustLoginError(BraintrustHTTPError, ValueError):
     """Login refused the API key."""
-
-
-class BraintrustTransportError(BraintrustAPIError):
-    """No complete answer came. `request_sent` is false only when the request provably never left."""
-
-    def __init__(
-        self,
-        *,
-        method: str,
-        url: str,
-        attempts: int,
-        retryable: bool,
-        transient: bool = False,
-        request_sent: bool = True,
-        reason: str = "no response",
-        note: str = "",
-    ) -> None:
-        self.method = method
-        self.url = url
-        self.attempts = attempts
-        self.retryable = retryable
-        self.transient = transient or retryable
-        self.request_sent = request_sent
-        super().__init__(_message(f"{method} {url} failed ({_attempts(attempts)}): {reason}", note))
-
-
-class BraintrustTransportRetryExhaustedError(BraintrustTransportError):
-    """Connection failures or timeouts outlasted the retries."""
-
-
-class BraintrustCircuitOpenError(BraintrustTransportError):
-    """The call was not sent, because the operation has been failing. The cause is the last real failure."""
-
-
-class BraintrustResponseTooLargeError(BraintrustTransportError):
-    """The response is larger than `ClientConfig.max_response_bytes` after decompression."""
 
 
 class BraintrustJSONDecodeError(BraintrustAPIError):
@@ -148,7 +101,9 @@ class BraintrustJSONDecodeError(BraintrustAPIError):
         self.response_headers = dict(response_headers)
         self.attempts = attempts
         note = "Check the URL, and whether a proxy or sign-in page answers in the service's place"
-        super().__init__(_message(f"{method} {url} gave HTTP {status_code} but not {expected}", note, response_body))
+        super().__init__(
+            error_message(f"{method} {url} gave HTTP {status_code} but not {expected}", note, response_body)
+        )
 
 
 class BraintrustOrganizationError(BraintrustAPIError, ValueError):
@@ -167,14 +122,3 @@ def may_have_run(error: BaseException) -> bool:
     if isinstance(error, BraintrustTransportError):
         return error.request_sent
     return not (isinstance(error, BraintrustHTTPError) and 400 <= error.status_code < 500)
-
-
-def _attempts(count: int) -> str:
-    return "1 attempt" if count == 1 else f"{count} attempts"
-
-
-def _message(head: str, note: str, body: str = "") -> str:
-    message = f"{head}. {note}." if note else f"{head}."
-    if len(body) > _BODY_SHOWN:
-        body = f"{body[:_BODY_SHOWN]}... ({len(body)} characters)"
-    return f"{message} The server said: {body.strip()}" if body.strip() else message

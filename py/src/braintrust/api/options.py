@@ -1,74 +1,9 @@
 """Overrides for the calls made in a `with` block."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
-from typing import NamedTuple
-
-from ._http.headers import checked_headers
-from .policies import require_seconds
-
-
-class CallOptions(NamedTuple):
-    #: A reading of `time.monotonic()`.
-    deadline: float | None = None
-    timeout: float | None = None
-    idempotent: bool | None = None
-    headers: Mapping[str, str] | None = None
-    #: The caller is the background writer, which owns the retry loop.
-    delivering: bool = False
-
-
-_NO_OPTIONS = CallOptions()
-current_options: ContextVar[CallOptions] = ContextVar("braintrust_call_options", default=_NO_OPTIONS)
-
-
-@contextmanager
-def call_options(
-    *,
-    deadline: float | None = None,
-    timeout: float | None = None,
-    idempotent: bool | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> Iterator[None]:
-    """Override every call in the block, high-level ones included. Background delivery is not affected.
-
-    `deadline` is the seconds, from entering the block, by which all its calls end; a nested one only shrinks it.
-    `timeout` bounds each attempt. `idempotent=True` vouches that a write is safe to send again, and
-    `idempotent=False` stops all retries, even of a read. `headers` go to Braintrust, never to object storage.
-    """
-    options = current_options.get()
-    if deadline is not None:
-        require_seconds("deadline", deadline)
-        end = time.monotonic() + deadline
-        options = options._replace(deadline=end if options.deadline is None else min(end, options.deadline))
-    if timeout is not None:
-        require_seconds("timeout", timeout)
-        options = options._replace(timeout=timeout)
-    if idempotent is not None:
-        options = options._replace(idempotent=idempotent)
-    if headers:
-        options = options._replace(headers={**(options.headers or {}), **checked_headers(headers)})
-    with _applied(options):
-        yield
-
-
-def delivery_options() -> AbstractContextManager[None]:
-    """Calls in the block get one attempt, pass the breaker, and ignore the options around the block."""
-    return _applied(CallOptions(delivering=True))
-
-
-def time_left() -> float | None:
-    """The seconds until the current deadline, if there is one."""
-    deadline = current_options.get().deadline
-    return None if deadline is None else deadline - time.monotonic()
-
-
-@contextmanager
-def _applied(options: CallOptions) -> Iterator[None]:
-    token = current_options.set(options)
-    try:
-        yield
-    finally:
-        current_options.reset(token)
+from braintrust.resilience.options import (
+    CallOptions as CallOptions,
+    call_options as call_options,
+    current_options as current_options,
+    delivery_options as delivery_options,
+    time_left as time_left,
+)

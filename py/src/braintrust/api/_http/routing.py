@@ -1,7 +1,8 @@
 """Which base URL serves a request."""
 
 import enum
-from urllib.parse import urlsplit
+
+from braintrust.resilience.urls import checked_base_url as checked_base_url
 
 
 class RequestTarget(str, enum.Enum):
@@ -37,27 +38,3 @@ class EndpointRouter:
 
     def resolve(self, target: RequestTarget, path: str) -> str:
         return f"{self.base_url(target)}/{path.lstrip('/')}"
-
-
-def checked_base_url(name: str, url: str) -> str:
-    url = url.strip().rstrip("/")
-    if "@" in url:
-        raise ValueError(f"{name} must not hold a user name or password. Use ClientConfig(headers=...) instead.")
-    if origin_of(url) is None or any(character in url for character in "?# \t\r\n"):
-        raise ValueError(f"{name} must look like https://host[:port][/path], got {url!r}")
-    return url
-
-
-def origin_of(url: str) -> str | None:
-    """`scheme://host[:port]` in one spelling, or None if `url` is no HTTP URL."""
-    try:
-        parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
-    except ValueError:
-        return None
-    default_port = {"http": 80, "https": 443}.get(parts.scheme)
-    # Parsers disagree on which host `http://a\@b` names, so the key could go to one that was never checked.
-    if not host or default_port is None or "@" in parts.netloc or "\\" in parts.netloc:
-        return None
-    host = f"[{host}]" if ":" in host else host
-    return f"{parts.scheme}://{host}" if port in (None, default_port) else f"{parts.scheme}://{host}:{port}"

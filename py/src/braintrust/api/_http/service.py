@@ -6,7 +6,8 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
-from .headers import checked_headers
+from braintrust.resilience.headers import checked_headers
+
 from .json_bodies import encode_json
 from .messages import Request, Response
 from .operation import Operation

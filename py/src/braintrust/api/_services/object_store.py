@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 
-from braintrust.api._http.headers import checked_headers
 from braintrust.api._http.messages import Request, Response
 from braintrust.api._http.operation import Operation
-from braintrust.api._http.routing import origin_of
 from braintrust.api._http.transport import Transport
 from braintrust.api.policies import RetryMode
+from braintrust.resilience.headers import checked_headers
+from braintrust.resilience.urls import origin_of
 
 
 class ObjectStore:

@@ -1,22 +1,20 @@
 """Reads a response's body, whole or as a stream, and notices when it is incomplete or too large."""
 
 import contextlib
-import io
 import math
 import os
 import threading
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from urllib3 import HTTPResponse
 
 from braintrust.api._http.messages import Response, Stream
+from braintrust.resilience.adapters.urllib3_failures import LIBRARY_ERRORS, classify
+from braintrust.resilience.failures import AttemptError, FailureKind
 
-from .classify import LIBRARY_ERRORS, classify
-from .exchange import Exchange, TooLargeError, WireError
-
-READ_SIZE = 256 * 1024
+from .exchange import Exchange, too_large
+from .unpacking import READ_SIZE as READ_SIZE, gunzip, join_within
 
 
 def finish(status: int, headers: Mapping[str, str], chunks: Iterator[bytes], raw: Any, exchange: Exchange) -> Response:
@@ -29,9 +27,17 @@ def finish(status: int, headers: Mapping[str, str], chunks: Iterator[bytes], raw
     except BaseException as error:
         _release(raw)
         # The status and its Retry-After decide what happens next, whatever became of the explanation.
-        if status >= 400 and isinstance(error, (WireError, *LIBRARY_ERRORS)):
+        if status >= 400 and isinstance(error, (AttemptError, *LIBRARY_ERRORS)):
             return Response(status, headers)
+        if isinstance(error, LIBRARY_ERRORS):
+            raise classify(error, in_body=True) from error
         raise
+
+
+def discard(response: Response) -> None:
+    """Let go of a response that came after its caller had stopped waiting."""
+    if response.stream:
+        response.stream.close()
 
 
 def decoded_chunks(raw: HTTPResponse, exchange: Exchange) -> Iterator[bytes]:
@@ -47,7 +53,7 @@ def decoded_chunks(raw: HTTPResponse, exchange: Exchange) -> Iterator[bytes]:
 def _read(raw: HTTPResponse, exchange: Exchange, decode: bool) -> Iterator[bytes]:
     length = raw.length_remaining
     if length is not None and length > exchange.max_bytes and not exchange.stream:
-        raise TooLargeError(exchange.max_bytes)
+        raise too_large(exchange.max_bytes)
     # Unlike `read`, this returns what has arrived, so events come at once and a drip meets the deadline.
     while chunk := raw.read1(READ_SIZE, decode_content=decode):
         yield chunk
@@ -58,37 +64,7 @@ def _read(raw: HTTPResponse, exchange: Exchange, decode: bool) -> Iterator[bytes
     # http.client takes the end of the connection for the end of the headers, which leaves an empty success.
     is_framed = length is not None or raw.chunked or raw.version != 11 or "close" in raw.headers.get("connection", "")
     if not is_framed and not raw.tell():
-        raise WireError("the connection broke (inside the response's headers)", transient=True)
-
-
-def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """urllib3 can do this too, but takes data that stops early for complete."""
-    inflater = None
-    for data in chunks:
-        has_more = False
-        while data or has_more:
-            if inflater is None or inflater.eof:
-                inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
-            try:
-                plain = inflater.decompress(data, READ_SIZE)
-            except zlib.error as error:
-                raise WireError(f"the response could not be decompressed ({error})") from error
-            if plain:
-                yield plain
-            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            has_more = len(plain) == READ_SIZE and not inflater.eof
-    if inflater is not None and not inflater.eof:
-        raise WireError("the compressed response was cut short", transient=True)
-
-
-def join_within(chunks: Iterable[bytes], limit: int) -> bytes:
-    # It grows in place and hands its buffer over, where a list and a join would hold the body twice.
-    with io.BytesIO() as body:
-        for chunk in chunks:
-            if body.tell() + len(chunk) > limit:
-                raise TooLargeError(limit)
-            body.write(chunk)
-        return body.getvalue()
+        raise AttemptError(FailureKind.RESET, "the connection broke (inside the response's headers)", transient=True)
 
 
 class _Arriving:
@@ -109,12 +85,12 @@ class _Arriving:
                 if chunk is None:
                     return
                 yield chunk
-        except WireError:
+        except AttemptError:
             if not self._closed:
                 raise
         except LIBRARY_ERRORS as error:
             if not self._closed:
-                raise classify(error, sent=True) from error
+                raise classify(error, in_body=True) from error
         finally:
             self.close()
 

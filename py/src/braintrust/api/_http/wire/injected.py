@@ -1,25 +1,22 @@
 """The wire for a caller's `requests` session or adapter."""
 
 import contextlib
-import math
-import ssl
 from collections.abc import Iterator
 
 import requests
-from requests.adapters import BaseAdapter, HTTPAdapter
+from requests.adapters import BaseAdapter
 from urllib3 import HTTPResponse
-from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 
 from braintrust._runtime.process import reset_after_fork
 from braintrust.api._http.messages import Response
-from braintrust.api.config import ClientConfig
+from braintrust.resilience import network
+from braintrust.resilience.adapters import urllib3_pools as pools
+from braintrust.resilience.adapters.requests_sessions import forget_connections, never_left
+from braintrust.resilience.adapters.urllib3_failures import LIBRARY_ERRORS, classify
+from braintrust.resilience.config import ClientConfig
 
-from . import bodies, network
-from .classify import LIBRARY_ERRORS, causes, classify
-from .exchange import Exchange, run_within
-from .pooled import inherited_pools
-
-_BEFORE_SENDING = (ConnectTimeoutError, NewConnectionError, ssl.SSLCertVerificationError, network.TLSSetupError)
+from . import bodies
+from .exchange import Exchange
 
 
 class RequestsWire:
@@ -38,21 +35,13 @@ class RequestsWire:
         reset_after_fork(self)
 
     def _after_fork(self) -> None:
-        # The adapters keep their settings and start with no connections. `close` would take the parent's locks.
-        for adapter in self._session.adapters.values():
-            if isinstance(adapter, HTTPAdapter):
-                for manager in (adapter.poolmanager, *adapter.proxy_manager.values()):
-                    inherited_pools.append(manager.pools)
-                    manager.pools = type(manager.pools)()
+        forget_connections(self._session)
 
     def send(self, exchange: Exchange, body: bytes | None) -> Response:
         try:
-            if exchange.deadline == math.inf:
-                return self._send(exchange, body)
-            # The adapter's sockets are not ours to time, so the deadline is kept from outside.
-            return run_within(exchange.patience(), lambda: self._send(exchange, body), _discard)
+            return pools.send_within(exchange, False, lambda: self._send(exchange, body), bodies.discard)
         except LIBRARY_ERRORS as error:
-            raise classify(error, not self._never_left(error, exchange.url)) from error
+            raise classify(error, sent=not never_left(self._session, exchange.url, error)) from error
 
     def close(self) -> None:
         if self._owns_pool:
@@ -68,7 +57,7 @@ class RequestsWire:
             data=body,
             headers={**dict.fromkeys(withheld), **exchange.headers},
             auth=_leave_alone,
-            timeout=(exchange.patience(exchange.connect_timeout), exchange.patience(exchange.idle_timeout)),
+            timeout=pools.timeouts(exchange),
             allow_redirects=False,
             stream=True,
             verify=self._verify() if exchange.origin.startswith("https:") else None,
@@ -91,18 +80,6 @@ class RequestsWire:
             return session.verify
         return network.trusted_roots(self._config)
 
-    def _never_left(self, error: BaseException, url: str) -> bool:
-        # A refused connection proves nothing about the earlier tries of an adapter that retries.
-        retries = getattr(self._session.get_adapter(url), "max_retries", None)
-        single_try = getattr(retries, "total", None) == 0
-        return single_try and any(map(_came_before_sending, causes(error)))
-
-
-def _came_before_sending(error: BaseException) -> bool:
-    # urllib3's ProxyError is no proof: it also wraps a connection that was reset after the request.
-    is_refused_tunnel = type(error) is OSError and str(error).startswith("Tunnel connection failed")
-    return is_refused_tunnel or isinstance(error, _BEFORE_SENDING)
-
 
 def _leave_alone(request: requests.PreparedRequest) -> requests.PreparedRequest:
     """Any `auth` stops `requests` from putting `.netrc` credentials in place of the key."""
@@ -114,8 +91,3 @@ def _content(reply: requests.Response) -> Iterator[bytes]:
         yield reply.content or b""
     else:
         yield from filter(None, reply.iter_content(bodies.READ_SIZE))
-
-
-def _discard(response: Response) -> None:
-    if response.stream:
-        response.stream.close()

@@ -1,29 +1,23 @@
 """The default wire: urllib3, which `requests` stands on, without the per-call work that `requests` adds."""
 
 import socket
-from ssl import SSLContext
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import urllib3
 
 from braintrust._runtime.process import reset_after_fork
 from braintrust.api._http.messages import Response
-from braintrust.api.config import DEFAULT_POOL_SIZE, ClientConfig
+from braintrust.resilience import network
+from braintrust.resilience.adapters import urllib3_pools as pools
+from braintrust.resilience.adapters.urllib3_failures import LIBRARY_ERRORS, came_before_sending, classify
+from braintrust.resilience.config import DEFAULT_POOL_SIZE, ClientConfig
 
-from . import bodies, connections, network
-from .classify import LIBRARY_ERRORS, classify
+from . import bodies
 from .exchange import Exchange
 
-_NO_RETRIES = urllib3.Retry(total=False)
-_KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
-_SOCKET_OPTIONS = [
-    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    *((socket.IPPROTO_TCP, getattr(socket, name), n) for name, n in _KEEP_ALIVE.items() if hasattr(socket, name)),
-]
-# A parent's pools stay referenced in a forked child: closing them takes locks that its other threads may have held.
-inherited_pools: list[object] = []
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 
 class _NoTimeout(urllib3.Timeout):
@@ -46,10 +40,11 @@ class PooledWire:
         self._routes: dict[str, tuple[urllib3.HTTPConnectionPool, bool]] = {}
         self._proxies: dict[str, str | None] = {}
         self._tls: SSLContext | None = None
+        self._socket_type = socket.socket
         reset_after_fork(self)
 
     def _after_fork(self) -> None:
-        inherited_pools.append(self._routes)
+        pools.inherited_pools.append(self._routes)
         self._routes = {}
 
     def can_reach(self, origin: str) -> bool:
@@ -57,27 +52,35 @@ class PooledWire:
         return not (self._proxy(origin) or "").startswith("socks")
 
     def send(self, exchange: Exchange, body: bytes | None) -> Response:
-        connections.current.exchange = exchange
+        if self._socket_type is not socket.socket:
+            # gevent or eventlet has patched the process, and what was made before would block all their tasks.
+            self._socket_type, self._routes, self._tls = socket.socket, {}, None
+        keeps_time = pools.pools_keep_time()
         try:
-            pool, forwarded = self._routes.get(exchange.origin) or self._open(exchange)
-            raw = pool.urlopen(
-                exchange.method,
-                exchange.url if forwarded else _path_of(exchange.url),
-                body,
-                exchange.headers,
-                retries=_NO_RETRIES,
-                timeout=_NO_TIMEOUT,
-                redirect=False,
-                assert_same_host=False,
-                preload_content=False,
+            return pools.send_within(
+                exchange, keeps_time, partial(self._send, exchange, body, keeps_time), bodies.discard
             )
-            if isinstance(raw, urllib3.HTTPResponse):
-                chunks = bodies.decoded_chunks(raw, exchange)
-            else:  # VCR.py's stand-in, which is already decoded.
-                chunks = filter(None, raw.stream(bodies.READ_SIZE))
-            return bodies.finish(raw.status, raw.headers, chunks, raw, exchange)
         except LIBRARY_ERRORS as error:
-            raise classify(error, exchange.sent) from error
+            raise classify(error, sent=exchange.sent and not came_before_sending(error)) from error
+
+    def _send(self, exchange: Exchange, body: bytes | None, keeps_time: bool) -> Response:
+        pool, forwarded = self._routes.get(exchange.origin) or self._open(exchange)
+        raw = pool.urlopen(
+            exchange.method,
+            exchange.url if forwarded else _path_of(exchange.url),
+            body,
+            exchange.headers,
+            retries=pools.NO_RETRIES,
+            timeout=_NO_TIMEOUT if keeps_time else urllib3.Timeout(None, *pools.timeouts(exchange)),
+            redirect=False,
+            assert_same_host=False,
+            preload_content=False,
+        )
+        if isinstance(raw, urllib3.HTTPResponse):
+            chunks = bodies.decoded_chunks(raw, exchange)
+        else:  # VCR.py's stand-in, which is already decoded.
+            chunks = filter(None, raw.stream(bodies.READ_SIZE))
+        return bodies.finish(raw.status, raw.headers, chunks, raw, exchange)
 
     def close(self) -> None:
         routes, self._routes = self._routes, {}
@@ -96,22 +99,12 @@ class PooledWire:
         secure = origin.startswith("https:")
         settings: dict[str, Any] = {
             "maxsize": self._config.pool_size or DEFAULT_POOL_SIZE,
-            "socket_options": _SOCKET_OPTIONS,
+            "socket_options": network.SOCKET_OPTIONS,
         }
         if secure or (proxy or "").startswith("https:"):
             self._tls = self._tls or network.tls_context(self._config)
             settings.update(ssl_context=self._tls, cert_reqs=self._tls.verify_mode)
-        if proxy is None:
-            manager = urllib3.PoolManager(**settings)
-        else:
-            parts = urlsplit(proxy)
-            if parts.username:
-                credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-                settings["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=credentials)
-            if parts.scheme == "https":
-                settings["proxy_ssl_context"] = self._tls
-            manager = urllib3.ProxyManager(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", **settings)
-        manager.pool_classes_by_scheme = {"http": connections.Pool, "https": connections.SecurePool}
+        manager = pools.pool_manager(proxy, **settings)
         route = self._routes.setdefault(origin, (manager.connection_from_url(origin), bool(proxy) and not secure))
         exchange.sent = True
         return route

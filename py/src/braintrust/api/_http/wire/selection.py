@@ -1,11 +1,12 @@
 """Which wire carries a request."""
 
 import sys
+from types import FunctionType
 from typing import TYPE_CHECKING
 
-from braintrust.api.config import POLICY_FIELDS, ClientConfig
+from braintrust.resilience.config import POLICY_FIELDS, ClientConfig
 
-from .exchange import Wire
+from .exchange import Wire, WireChoice
 from .pooled import PooledWire
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def adapter_setting() -> "tuple[BaseAdapter | None, bool]":
     return _process_adapter, _process_retries
 
 
-class Wires:
+class Wires(WireChoice):
     def __init__(
         self,
         config: ClientConfig,
@@ -43,7 +44,7 @@ class Wires:
         adapter: "BaseAdapter | None",
         enable_sdk_retries: bool | None,
     ) -> None:
-        self._config = config
+        super().__init__(config)
         self._retries = enable_sdk_retries
         self._pooled = PooledWire(config)
         self._injected: RequestsWire | None = None
@@ -55,7 +56,6 @@ class Wires:
             self._injected = _requests_wire(config, session, adapter)
 
     def choose(self, origin: str) -> tuple[Wire, bool]:
-        """The wire for a call, and whether the transport may retry on it."""
         if self._injected is not None:
             return self._injected, bool(self._retries)
         adapter = _process_adapter
@@ -102,4 +102,5 @@ def _requests_is_patched() -> bool:
         methods = (sessions.Session.request, sessions.Session.send, sessions.HTTPAdapter.send)
     except (KeyError, AttributeError):  # Not imported, or still being imported.
         return False
-    return [getattr(method, "__module__", None) for method in methods] != _OWN_MODULES
+    # A wrapper can copy a function's name and module, or pass for its class, but runs in the globals of its own module.
+    return [type(method) is FunctionType and method.__globals__.get("__name__") for method in methods] != _OWN_MODULES

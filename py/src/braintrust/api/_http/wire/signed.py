@@ -1,30 +1,29 @@
 """Keeps the query of a signed URL, which is a credential, out of errors and of urllib3's log."""
 
 import logging
-import re
 from contextvars import ContextVar
+from functools import partial
 from urllib.parse import unquote
 
 from braintrust.api._http.messages import Response
+from braintrust.resilience.drivers import Flow
+from braintrust.resilience.failures import AttemptError, causes
+from braintrust.resilience.urls import HIDDEN, hide_queries
 
-from .classify import causes
-from .exchange import Exchange, Wire, WireError
+from .exchange import Exchange, Wire
 
-_QUERY = re.compile(r"\?\S+")
-_HIDDEN = "[hidden]"
 # Shorter values are settings, such as an expiry, and may be ordinary words of the error.
 _SHORTEST_SECRET = 16
 _is_sending: ContextVar[bool] = ContextVar("braintrust_signed_url", default=False)
 
 
-def send_signed(wire: Wire, exchange: Exchange, body: bytes | None) -> Response:
+def send_signed(wire: Wire, exchange: Exchange, body: bytes | None) -> Flow[Response]:
     for name in ("connection", "connectionpool", "util.retry"):
         logging.getLogger(f"urllib3.{name}").addFilter(_hide_in_record)
     token = _is_sending.set(True)
     try:
-        response = wire.send(exchange, body)
-    except WireError as error:
-        error.args = (_QUERY.sub("?" + _HIDDEN, str(error)),)
+        response: Response = yield partial(wire.send, exchange, body)
+    except AttemptError as error:
         # The outer layers quote the URL. The innermost is the socket's own error.
         *_, root = causes(error)
         error.__cause__ = None if root is error or "?" in str(root) else root
@@ -36,11 +35,11 @@ def send_signed(wire: Wire, exchange: Exchange, body: bytes | None) -> Response:
         for pair in exchange.url.partition("?")[2].split("&"):
             value = pair.partition("=")[2]
             for spelling in (value, unquote(value)) if len(value) >= _SHORTEST_SECRET else ():
-                response.body = response.body.replace(spelling.encode(), _HIDDEN.encode())
+                response.body = response.body.replace(spelling.encode(), HIDDEN.encode())
     return response
 
 
 def _hide_in_record(record: logging.LogRecord) -> bool:
     if _is_sending.get():
-        record.msg, record.args = _QUERY.sub("?" + _HIDDEN, record.getMessage()), ()
+        record.msg, record.args = hide_queries(record.getMessage()), ()
     return True

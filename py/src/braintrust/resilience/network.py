@@ -1,10 +1,18 @@
-"""Proxy and TLS settings, read from the environment by the same rules as `requests`."""
+"""Socket, proxy and TLS settings. The last two are read from the environment by the same rules as `requests`."""
 
 import os
+import socket
 import ssl
 import sys
 
-from braintrust.api.config import ClientConfig
+from .config import ClientConfig
+
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *((socket.IPPROTO_TCP, getattr(socket, name), n) for name, n in _KEEP_ALIVE.items() if hasattr(socket, name)),
+]
 
 
 class TLSSetupError(ssl.SSLError):
@@ -39,17 +47,18 @@ def trusted_roots(config: ClientConfig) -> bool | str:
     return True
 
 
-def tls_context(config: ClientConfig) -> ssl.SSLContext:
+def tls_context(config: ClientConfig) -> "ssl.SSLContext":
     """Built once for all connections, because loading the roots takes longer than a handshake."""
     import certifi
-    from urllib3.util import create_urllib3_context
 
     roots = trusted_roots(config)
-    context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if roots else ssl.CERT_NONE)
+    path = roots if isinstance(roots, str) else certifi.where()
     try:
-        if roots:
-            path = certifi.where() if roots is True else roots
-            context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
+        # Not urllib3's helper: it keeps the class that `ssl` had at import, which fails once gevent replaces it.
+        is_folder = os.path.isdir(path)
+        context = ssl.create_default_context(cafile=None if is_folder else path, capath=path if is_folder else None)
+        if not roots:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if files := config.cert_files:
             context.load_cert_chain(*files)
     except OSError as error:

@@ -1,12 +1,15 @@
 """The circuit breaker, which fails calls at once while an operation is known to be down."""
 
 import threading
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from braintrust._runtime.process import reset_after_fork
 
+from .failures import FailureKind, checked_kinds
 from .policies import require_count, require_seconds
+from .retry import Failure
 
 BreakerState = Literal["closed", "open", "half_open"]
 #: An origin and an operation id.
@@ -40,10 +43,19 @@ class _Circuit:
 class CircuitBreaker:
     """Opens after `failures` failed calls in a row, for `open_for` seconds doubling to `max_open_for`.
 
-    After the wait, one call probes. Give one instance to several clients to share it.
+    After the wait, one call probes. `trip_on` names the kinds of failure that count; None is every failure that may
+    pass. A 4xx never counts. Give one instance to several clients to share it.
     """
 
-    def __init__(self, failures: int = 5, open_for: float = 5.0, max_open_for: float = 30.0) -> None:
+    def __init__(
+        self,
+        failures: int = 5,
+        open_for: float = 5.0,
+        max_open_for: float = 30.0,
+        *,
+        trip_on: Set[FailureKind | str] | None = None,
+    ) -> None:
+        self.trip_on = checked_kinds("trip_on", trip_on)
         require_count("failures", failures)
         require_seconds("open_for", open_for)
         require_seconds("max_open_for", max_open_for)
@@ -60,6 +72,15 @@ class CircuitBreaker:
         self._lock = threading.Lock()
         for circuit in self._circuits.values():
             circuit.probing = False
+
+    def counts(self, failure: Failure, status: int | None) -> bool:
+        """Whether a call that ended in `failure` is a sign that the server is down."""
+        if status is not None and (status < 500 or not failure.transient):
+            return False
+        if self.trip_on is not None:
+            return failure.kind in self.trip_on
+        # A wait in our own queue says nothing about the server.
+        return failure.transient and failure.kind is not FailureKind.POOL_TIMEOUT
 
     def admit(self, key: CircuitKey, now: float) -> Ticket | Refusal:
         if key not in self._circuits:
@@ -102,6 +123,8 @@ class CircuitBreaker:
 
     def abandon(self, ticket: Ticket) -> None:
         """Record that the call ended without saying anything about the server, so another may probe."""
+        if not ticket.is_probe:
+            return
         with self._lock:
-            if ticket.is_probe and self._circuits[ticket.key].period == ticket.period:
+            if self._circuits[ticket.key].period == ticket.period:
                 self._circuits[ticket.key].probing = False

@@ -8,13 +8,13 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _RESERVED = frozenset({"authorization", "content-length", "host", "transfer-encoding"})
 
 
-def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+def checked_headers(headers: Mapping[str, str], allow_authorization: bool = False) -> dict[str, str]:
     """A copy with lower-case names, so that later sources replace earlier ones."""
     checked = {}
     for name, value in headers.items():
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise ValueError("A header name is empty or holds a character that HTTP does not allow")
-        if name.lower() in _RESERVED:
+        if name.lower() in _RESERVED and not (allow_authorization and name.lower() == "authorization"):
             raise ValueError(f"The {name} header is set by the client and cannot be replaced")
         if not isinstance(value, str) or _CONTROL.search(value):
             raise ValueError(f"The value of the {name} header must be a string without line breaks")

@@ -1,0 +1,47 @@
+"""Unpacks and joins the pieces of a body, within a limit on its size."""
+
+import io
+import zlib
+from collections.abc import Iterable, Iterator
+
+from braintrust.resilience.classify import undecodable
+from braintrust.resilience.failures import AttemptError, FailureKind
+
+from .exchange import too_large
+
+READ_SIZE = 256 * 1024
+
+
+def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """urllib3 can do this too, but takes data that stops early for complete."""
+    inflater = None
+    for data in chunks:
+        has_more = False
+        while data or has_more:
+            if inflater is None or inflater.eof:
+                inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+            try:
+                plain = inflater.decompress(data, READ_SIZE)
+            except zlib.error as error:
+                raise undecodable(error) from error
+            if plain:
+                yield plain
+            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            has_more = len(plain) == READ_SIZE and not inflater.eof
+    if inflater is not None and not inflater.eof:
+        raise AttemptError(FailureKind.CUT_BODY, "the compressed response was cut short", transient=True)
+
+
+def join_within(chunks: Iterable[bytes], limit: int) -> bytes:
+    # It grows in place and hands its buffer over, where a list and a join would hold the body twice.
+    with io.BytesIO() as body:
+        for chunk in chunks:
+            if body.tell() + len(chunk) > limit:
+                raise too_large(limit)
+            body.write(chunk)
+        return body.getvalue()
+
+
+def gunzip_within(packed: bytes, limit: int) -> bytes:
+    pieces = (packed[start : start + READ_SIZE] for start in range(0, len(packed), READ_SIZE))
+    return join_within(gunzip(pieces), limit)

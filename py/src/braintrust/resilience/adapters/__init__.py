@@ -1,0 +1,1 @@
+"""One adapter for each HTTP library. An adapter only sends, classifies failures and replays a body."""

@@ -1,0 +1,34 @@
+"""The optional limit on requests in flight to one origin."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from braintrust._runtime.process import reset_after_fork
+
+from .failures import AttemptError, FailureKind
+from .limits import LONGEST_WAIT
+
+
+class Slots:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._by_origin: dict[str, Any] = {}
+        reset_after_fork(self)
+
+    def _after_fork(self) -> None:
+        self._by_origin = {}
+
+    def acquire(self, origin: str, seconds: float) -> Any:
+        """Wait for a slot, and return the function that frees it."""
+        semaphore = self._semaphore(origin, threading.Semaphore)
+        if not semaphore.acquire(timeout=min(max(seconds, 0), LONGEST_WAIT)):
+            raise self._busy()
+        return semaphore.release
+
+    def _semaphore(self, origin: str, make: Callable[[int], object]) -> Any:
+        return self._by_origin.get(origin) or self._by_origin.setdefault(origin, make(self._limit))
+
+    def _busy(self) -> AttemptError:
+        reason = f"all {self._limit} request slots (ClientConfig.max_concurrency) stayed busy until the deadline"
+        return AttemptError(FailureKind.POOL_TIMEOUT, reason, transient=True, sent=False)
