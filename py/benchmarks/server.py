@@ -77,6 +77,10 @@ class Run:
         self.logged.append(body)
         return b'{"ids":[],"xact_id":"%b"}' % VERSION.encode()
 
+    def traces(self, query: dict, body: bytes) -> bytes:
+        self.count("spans", body.count(b"gen_ai.output.messages"))
+        return b""
+
     def projects(self, query: dict, body: bytes) -> bytes:
         last = query.get("starting_after")
         start = int(last[:8]) + int(last[-12:]) + 1 if last else 0
@@ -118,6 +122,7 @@ class Run:
 ROUTES = {
     "POST /api/apikey/login": Run.login,
     "POST /logs3": Run.logs,
+    "POST /otel/v1/traces": Run.traces,
     "GET /v1/project": Run.projects,
     "POST /v1/dataset/ID/fetch": Run.fetch,
     "POST /btql": Run.btql,

@@ -12,13 +12,30 @@ from typing import Any
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, SpanContext, Status
+from opentelemetry.trace import Link, SpanContext, SpanKind, Status
 
-_ONE_BYTE = [bytes([number]) for number in range(128)]
+_SMALL = 2**14
+#: OTLP counts the kinds from 1.
+_KINDS = {kind: kind.value + 1 for kind in SpanKind}
 _kind_and_times = struct.Struct("<BBBQBQ").pack
 _fixed64 = struct.Struct("<BQ").pack
 _fixed32 = struct.Struct("<I").pack
 _double = struct.Struct("<Bd").pack
+
+
+class _Varints(dict[int, bytes]):
+    """Most numbers are small sizes, and looking one up is far cheaper than a call."""
+
+    def __missing__(self, number: int) -> bytes:
+        digits, rest = bytearray(), number
+        while rest > 127:
+            digits.append(rest & 127 | 128)
+            rest >>= 7
+        digits.append(rest)
+        return self.setdefault(number, bytes(digits)) if number < _SMALL else bytes(digits)
+
+
+_varints = _Varints()
 
 
 def encode_source(resource: Resource, attributes: Mapping[str, Any]) -> bytes:
@@ -36,23 +53,29 @@ def encode_scope(scope: InstrumentationScope | None, attributes: Mapping[str, An
 
 def encode_request(source: bytes, scope: bytes, span: ReadableSpan, attributes: Mapping[str, Any]) -> bytes:
     """`attributes` are written in place of the span's own."""
-    parent = span.parent
+    parent, status = span.parent, span.status
     parts = [
+        b"",
         _ids(span.context),
         b"\x22\x08" + parent.span_id.to_bytes(8, "big") if parent else b"",
         _text(b"\x2a", span.name),
-        # OTLP counts the kinds from 1.
-        _kind_and_times(0x30, span.kind.value + 1, 0x39, span.start_time or 0, 0x41, span.end_time or 0),
-        _attributes(b"\x4a", attributes),
-        _number(b"\x50", span.dropped_attributes),
-        *map(_event, span.events),
-        _number(b"\x60", span.dropped_events),
-        *map(_link, span.links),
-        _number(b"\x70", span.dropped_links),
-        _status(span.status),
+        _kind_and_times(0x30, _KINDS[span.kind], 0x39, span.start_time or 0, 0x41, span.end_time or 0),
+        b"\x7a\x00" if status.is_unset else _status(status),
         b"\x85\x01" + _flags(parent),
     ]
-    return _field(b"\x0a", source + _field(b"\x12", scope + _field(b"\x12", b"".join(parts))))
+    _add_attributes(parts, b"\x4a", attributes)
+    if dropped := span.dropped_attributes:
+        parts.append(_number(b"\x50", dropped))
+    if events := span.events:
+        parts += (*map(_event, events), _number(b"\x60", span.dropped_events))
+    if links := span.links:
+        parts += (*map(_link, links), _number(b"\x70", span.dropped_links))
+    # The messages around the span go in front of it, so that its text is copied only once.
+    size = sum(map(len, parts))
+    head = scope + b"\x12" + _varints[size]
+    head = source + b"\x12" + _varints[len(head) + size] + head
+    parts[0] = b"\x0a" + _varints[len(head) + size] + head
+    return b"".join(parts)
 
 
 def _ids(context: SpanContext) -> bytes:
@@ -80,34 +103,40 @@ def _status(status: Status) -> bytes:
 
 
 def _attributes(tag: bytes, attributes: Mapping[str, Any] | None) -> bytes:
-    parts = []
-    for key, value in attributes.items() if attributes else ():
-        kind = type(value)
-        is_short = len(value) <= 256 if kind is str else kind is int or kind is bool
-        parts.append((_known_pair if is_short else _pair)(tag, key, value))
+    parts: list[bytes] = []
+    _add_attributes(parts, tag, attributes or {})
     return b"".join(parts)
 
 
-def _pair(tag: bytes, key: str, value: Any) -> bytes:
-    return _field(tag, _key(key) + _field(b"\x12", _value(value)))
-
-
-#: Model names, operations and the like recur in every span. `typed` keeps 1 and True apart.
-_known_pair = lru_cache(maxsize=1024, typed=True)(_pair)
+def _add_attributes(parts: list[bytes], tag: bytes, attributes: Mapping[str, Any]) -> None:
+    varints = _varints
+    for key, value in attributes.items():
+        kind = type(value)
+        if kind is str:
+            data = value.encode("utf-8", "backslashreplace")
+            head = b"\x0a" + varints[len(data)]
+        elif kind is int and 0 <= value < _SMALL:
+            head, data = b"\x18", varints[value]
+        else:
+            head, data = b"", _value(value)
+        name, size = _key(key), len(head) + len(data)
+        length = varints[size]
+        parts += (tag, varints[len(name) + len(length) + size], name, length, head, data)
 
 
 @lru_cache(maxsize=1024)
 def _key(key: str) -> bytes:
-    return _text(b"\x0a", str(key))
+    """With the tag of the value that follows it."""
+    return _text(b"\x0a", str(key)) + b"\x12"
 
 
 def _value(value: Any) -> bytes:
     if isinstance(value, str):
         return _field(b"\x0a", value.encode("utf-8", "backslashreplace"))
     if isinstance(value, bool):
-        return b"\x10" + _ONE_BYTE[value]
+        return b"\x10" + _varints[int(value)]
     if isinstance(value, int) and -(2**63) <= value < 2**63:
-        return b"\x18" + _varint(value % 2**64)
+        return b"\x18" + _varints[value % 2**64]
     if isinstance(value, float):
         return _double(0x21, value)
     if isinstance(value, bytes):
@@ -124,20 +153,8 @@ def _text(tag: bytes, text: str | None) -> bytes:
 
 
 def _number(tag: bytes, number: int) -> bytes:
-    return tag + _varint(number) if number else b""
+    return tag + _varints[number] if number else b""
 
 
 def _field(tag: bytes, data: bytes) -> bytes:
-    size = len(data)
-    return tag + (_ONE_BYTE[size] if size < 128 else _varint(size)) + data
-
-
-def _varint(number: int) -> bytes:
-    if 128 <= number < 16384:
-        return bytes((number & 127 | 128, number >> 7))
-    digits = bytearray()
-    while number > 127:
-        digits.append(number & 127 | 128)
-        number >>= 7
-    digits.append(number)
-    return bytes(digits)
+    return tag + _varints[len(data)] + data

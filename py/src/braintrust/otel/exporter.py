@@ -12,7 +12,8 @@ from braintrust._session.state import get_state
 from braintrust.api.auth import find_api_key
 
 from .masking import rebuilt
-from .sender import Sender, as_header, attributes_of
+from .routes import attributes_of
+from .sender import Sender, as_header
 
 _PATH = "/otel/v1/traces"
 _DEFAULT_API_URL = "https://api.braintrust.dev"

@@ -16,7 +16,7 @@ from braintrust._rows.merging import merge_into
 from braintrust.tracing import model_runs
 from braintrust.tracing.model_runs import ModelRun
 
-from .routes import Route
+from .routes import Route, attributes_of
 
 #: The values of `gen_ai.operation.name` that mean one model call, with the name that the wrappers have for each.
 _MODEL_TASKS = {**dict.fromkeys(("chat", "text_completion", "generate_content"), "generate"), "embeddings": "embed"}
@@ -34,6 +34,8 @@ class OpenSpan(weakref.ref[trace.Span]):
     route: Route | None = None
     #: Has the tokens of the calls that wrapped clients made for it.
     run: ModelRun | None = None
+    #: What `current_span()` was, for a span of a `NestingTracerProvider`.
+    started_in: object = None
     _logged: dict[str, Any] | None = None
 
     def log(self, row: Mapping[str, Any]) -> None:
@@ -87,9 +89,9 @@ def _over(text: Any, value: Any) -> Any:
 
 def _current_run() -> ModelRun | None:
     """The run of the current span, if that stands for a model call whose request is still to be made."""
-    span: Any = trace.get_current_span()
+    span = trace.get_current_span()
     started = find(span.get_span_context()) if span.is_recording() else None
-    task = started and _MODEL_TASKS.get(str(getattr(span, "attributes", {}).get("gen_ai.operation.name")))
+    task = started and _MODEL_TASKS.get(str(attributes_of(span).get("gen_ai.operation.name")))
     if started is None or not task:
         return None
     run = started.run = started.run or ModelRun(task, in_context=False)

@@ -16,8 +16,8 @@ from braintrust.tracing.places import Place
 from . import open_spans
 from .filters import CustomFilter, is_kept
 from .masking import rebuilt
-from .routes import PARENT, PLACE, inherited_route, label_on, route_to
-from .sender import Sender, attributes_of
+from .routes import PARENT, PLACE, attributes_of, inherited_route, label_on, route_to
+from .sender import Sender
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter

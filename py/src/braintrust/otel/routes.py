@@ -1,6 +1,6 @@
 """Which experiment or log a span goes to. The attribute `braintrust.parent` tells the service."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
@@ -45,5 +45,10 @@ def inherited_route(parent_context: Context | None) -> Route | None:
 
 
 def label_on(span: trace.Span) -> object:
-    """Only the SDK's spans show their attributes."""
-    return (getattr(span, "attributes", None) or {}).get(PARENT)
+    return attributes_of(span).get(PARENT)
+
+
+def attributes_of(span: object) -> dict[str, Any]:
+    """A copy, which is also the fastest way to read them. Only the SDK's spans show theirs."""
+    copy: dict[str, Any] = getattr(span, "attributes", {}).copy()
+    return copy

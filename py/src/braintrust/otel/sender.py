@@ -21,7 +21,7 @@ from braintrust.tracing.parents import from_export, to_export
 
 from . import encoding
 from .masking import masked_attributes, rebuilt
-from .routes import PARENT, Route, route_to
+from .routes import PARENT, Route, attributes_of, route_to
 
 _DEFAULT_PARENT = "project_name:default-otel-project"
 _CONTEXT = "braintrust.context_json"
@@ -58,9 +58,8 @@ class Sender(SpanProcessor):
         """`attributes` stand for the span's own, and are changed."""
         self.add_origin(attributes)
         mask = (route.sink.state if route and route.sink else get_state()).masking_function
-        source, scope, _ = self._sources.get((id(span.resource), id(span.instrumentation_scope), id(mask))) or (
-            self._encode_source(span, mask)
-        )
+        known = self._sources.get((id(span.resource), id(span.instrumentation_scope), id(mask)))
+        source, scope, _ = known or self._encode_source(span, mask)
         if mask is not None:
             span = rebuilt(span, attributes, mask)
             attributes = attributes_of(span)
@@ -116,12 +115,6 @@ class Sender(SpanProcessor):
     def _account(self, of_parent: Account | None) -> Account:
         account = of_parent if of_parent and self.api_key is None else get_state().account(api_key=self.api_key)
         return account_for(replace(account.credential, api_url=self.api_url)) if self.api_url else account
-
-
-def attributes_of(span: ReadableSpan) -> dict[str, Any]:
-    # Several times as fast as `dict()`, which would look up each key through Python code.
-    attributes: Any = span.attributes
-    return dict(attributes.copy()) if attributes else {}
 
 
 def as_header(parent: str) -> str:

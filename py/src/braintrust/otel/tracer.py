@@ -53,9 +53,14 @@ class _NestingTracer(trace.Tracer):
         if place is None:
             # As OpenTelemetry's own tracer does when it is off: spans inside this one keep their parent.
             return trace.NonRecordingSpan(trace.get_current_span(context).get_span_context())
-        named = None if context is None else trace.get_current_span(context)
-        parent = named if named is not None and named.get_span_context().is_valid else None
-        return self._tracer.start_span(name, context_at(place, parent, context), *args, **kwargs)
+        ours, parent = current.get(), trace.get_current_span(context)
+        # A span that was made current with `use_span` is the parent, unless one of Braintrust's has been since.
+        above = open_spans.find(parent.get_span_context())
+        is_parent = above is not None and (context is not None or above.started_in is ours)
+        span = self._tracer.start_span(name, context_at(place, parent if is_parent else None, context), *args, **kwargs)
+        if span.is_recording():
+            open_spans.add(span).started_in = ours
+        return span
 
     @contextmanager
     def start_as_current_span(  # type: ignore[override]
