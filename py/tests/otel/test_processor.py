@@ -101,6 +101,15 @@ def test_a_route_from_a_stranger_costs_no_other_span(braintrust_local, provider,
     assert {row["span_attributes"]["name"] for row in braintrust_local.rows(project="shop")} == {"nonsense", "plain"}
 
 
+def test_an_agent_keeps_its_tokens_only_if_no_span_under_it_has_them(tracer_with, spans):
+    tracer, usage = tracer_with(), {"gen_ai.usage.input_tokens": 5}
+    agent = {"gen_ai.operation.name": "invoke_agent", **usage}
+    with tracer.start_as_current_span("local", attributes=agent), tracer.start_as_current_span("step"):
+        tracer.start_span("chat", attributes=usage).end()
+    tracer.start_span("remote", attributes=agent).end()
+    assert {name for name, row in spans().items() if "tokens" in row["metrics"]} == {"chat", "remote"}
+
+
 def by_name(span):
     return {"keep": True, "gen_ai.drop": False}.get(span.name)
 

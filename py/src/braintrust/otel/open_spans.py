@@ -31,6 +31,7 @@ class OpenSpan(weakref.ref[trace.Span]):
     """It is forgotten with the span, which several processors may see end, or none."""
 
     span_id = 0
+    has_tokens_below = False
     route: Route | None = None
     #: Has the tokens of the calls that wrapped clients made for it.
     run: ModelRun | None = None
@@ -45,9 +46,17 @@ class OpenSpan(weakref.ref[trace.Span]):
         fields["tags"] = list(dict.fromkeys([*kept.get("tags", ()), *fields.get("tags", ())]))
         merge_into(kept, fields, set())
 
-    def add_to(self, attributes: dict[str, Any]) -> None:
+    def count_tokens_once(self, attributes: dict[str, Any], parent: SpanContext | None) -> None:
+        """A model call lacking a count gets its wrapped client's. An agent loses the one that repeats its calls'."""
         if self.run is not None and not any(map(attributes.get, _TOKEN_COUNTS)):
             attributes.update({f"braintrust.metrics.{name}": count for name, count in self.run.inner_usage.items()})
+        if self.has_tokens_below and attributes.get("gen_ai.operation.name") == "invoke_agent":
+            set_tokens_aside(attributes)
+        above = parent and find(parent)
+        if above and (self.has_tokens_below or self.run or any(map(attributes.get, _TOKEN_COUNTS))):
+            above.has_tokens_below = True
+
+    def add_logged_fields(self, attributes: dict[str, Any]) -> None:
         for field, value in self._logged.items() if self._logged else ():
             if field == "tags" and value:
                 attributes["braintrust.tags"] = [*attributes.get("braintrust.tags", ()), *value]
@@ -69,6 +78,12 @@ def add(span: trace.Span) -> OpenSpan:
 
 def find(span: SpanContext) -> OpenSpan | None:
     return _spans.get(span.span_id)
+
+
+def set_tokens_aside(attributes: dict[str, Any]) -> None:
+    """Under these names they stay in the metadata, and are not added up."""
+    for name in [name for name in attributes if name.startswith("gen_ai.usage.")]:
+        attributes[name.replace("usage", "aggregated_usage", 1)] = attributes.pop(name)
 
 
 def _forget(started: Any) -> None:

@@ -107,7 +107,8 @@ class BraintrustSpanProcessor(BaseProcessor):
             route = route_to(label)
         self.extend(attributes)
         if started is not None:
-            started.add_to(attributes)
+            started.count_tokens_once(attributes, span.parent)
+            started.add_logged_fields(attributes)
         if self._processor is self._sender:
             self._sender.send(span, attributes, route)
         else:

@@ -18,7 +18,7 @@ def test_the_manuals_example(braintrust_local, model, library):
     (call,) = [row for row in rows if row["span_attributes"].get("type") == "llm"]
     assert "Where is my order?" in str(call["input"])
     assert "It is 3" in str(call["output"])
-    assert call["metrics"]["tokens"] == 12
+    assert call["metrics"]["tokens"] == sum(row["metrics"].get("tokens", 0) for row in rows) == 12
 
 
 @pytest.mark.parametrize("setup", ["", "braintrust.set_http_adapter(requests.adapters.HTTPAdapter())"])

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from braintrust.otel.open_spans import set_tokens_aside
 from braintrust.otel.processor import BraintrustSpanProcessor
 from braintrust.tracing.faults import report
 
@@ -63,9 +64,7 @@ class PydanticAIProcessor(BraintrustSpanProcessor):
 
 def _describe_run(attributes: Attributes) -> None:
     attributes["braintrust.span_attributes.type"] = "task"
-    # Older releases repeat the model calls' tokens here, where they would be counted again.
-    for name in [name for name in attributes if name.startswith("gen_ai.usage.")]:
-        attributes[name.replace("usage", "aggregated_usage", 1)] = attributes.pop(name)
+    set_tokens_aside(attributes)  # Older releases repeat the model calls' tokens here.
     messages = json.loads(attributes.get("pydantic_ai.all_messages", "[]"))
     new = messages[attributes.get("pydantic_ai.new_message_index", 0) :]
     parts = next((message["parts"] for message in new if message["role"] == "user"), None)
