@@ -181,7 +181,7 @@ CASES = [
         ours_only=True,
     ),
     Case("local-pages", "local_pages", 100_000, _nothing, _LOCAL_PAGES, "1 KB", once=True, ours_only=True),
-    Case("gate", "gate", 10_000, _nothing, [Figure("What the gate adds to 10,000 cases")], once=True, ours_only=True),
+    Case("gate", "gate", 10_000, _nothing, [Figure("CPU that the gate adds, 10,000 cases")], once=True, ours_only=True),
     Case("resume", "resume", 10_000, _nothing, [Figure("`--resume`, 1 of 10,000 left")], once=True, ours_only=True),
     Case("local", "local_backend", 5000, _nothing, _LOCAL, "1 KB", ours_only=True),
 ]

@@ -339,7 +339,7 @@ def local_pages(n, shape):
 def gate(n, shape):
     import gate_programs
 
-    return gate_programs.gate(n, timed)
+    return gate_programs.gate(n, lambda: timed(clock=time.thread_time))
 
 
 def resume(n, shape):

@@ -29,7 +29,7 @@ def test_a_broken_case_is_rerun_and_named_and_the_experiment_is_unchanged(comman
     outcome = gated(command, COUNTING + "declare([1] * 19 + [0], task=task)", "--jsonl")
     [line] = outcome.lines
     [case] = line["report"]["cases"]
-    assert (outcome.status, calls(), line["report"]["reruns"]) == (1, 20 + 36, 36)
+    assert (outcome.status, calls(), line["report"]["reruns"]) == (1, 20 + 48, 48)
     assert (case["status"], case["input"], case["baseline_output"], case["output"]) == ("broken", "19", "1", "0")
     assert (line["scores"]["acc"]["score"], len(braintrust_local.rows())) == (0.95, 2 * 20 * 3)
     assert braintrust_local.requests("btql") == []
@@ -171,3 +171,10 @@ def test_report_files_say_so_when_no_eval_ran(command, monkeypatch):
     assert command("--junit", "j", "--markdown", "m", body="1 / 0").status == 1
     assert "ZeroDivisionError" in ElementTree.parse("j").find(".//failure").text
     assert Path("m").read_text().startswith("earlier\n## Failed")
+
+
+def test_an_unrelated_experiment_does_not_keep_the_first_run_from_being_the_baseline(command):
+    braintrust.init("p", "other").log(input="x", output=1, scores={"acc": 1})
+    braintrust.flush()
+    assert command(body="declare([1])").status == 0
+    assert statuses(command, ["declare([0])", "declare([1])"]) == [1, 0]

@@ -115,3 +115,9 @@ def test_max_crashed(command):
     allowed, refused = (command("--max-crashed", count, body=body) for count in "21")
     assert (allowed.status, refused.status, "2 of 3 cases crashed" in allowed.out) == (0, 1, True)
     assert command("--max-crashed", "9", body="declare([0], task=lambda v: 1 / v)").status == 1
+
+
+def test_a_resumed_run_has_the_scores_that_its_tasks_logged(command):
+    body = "declare({}, task=lambda v: current_span().log(scores=dict(inner=1 / v)), scores=[])"
+    command(body=body.format([1, 0]))
+    assert command("--resume", "--fail-under", "inner=1", "--min-scored", "1", body=body.format([1, 1])).status == 0

@@ -16,21 +16,25 @@ _LONGEST_QUOTE = 400
 
 def identify(case: EvalCase, mask: Mask | None) -> Identity:
     id = case.id or case.upsert_id
-    digests = (_digest(_logged(name, getattr(case, name), mask)) for name in ("input", "expected", "metadata"))
-    return Identity(None if id is None else _text(encode(str(id))), *digests)
+    return Identity(
+        None if id is None else _text(str(id)),
+        _digest(_logged("input", case.input, mask)),
+        _digest(_logged("expected", case.expected, mask)),
+        _digest(_logged("metadata", case.metadata, mask)),
+    )
 
 
 def quote(field: str, value: Any, mask: Mask | None) -> str:
     """The start of a row's field, as text."""
     value = _logged(field, value, mask)
     value = value[: _LONGEST_QUOTE + 1] if type(value) is str else Snapshot().copy(value)
-    text = _text(encode(value)) if type(value) is str else encode(value).decode()
+    text = _text(value) if type(value) is str else encode(value).decode()
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
 
 
-def _text(json: bytes) -> str:
-    """Encoding has replaced any lone surrogate."""
-    return msgspec.json.decode(json, type=str)
+def _text(text: str) -> str:
+    """As it would be logged, with any lone surrogate replaced."""
+    return text if text.isascii() else msgspec.json.decode(encode(text), type=str)
 
 
 def _logged(field: str, value: Any, mask: Mask | None) -> Any:
@@ -50,7 +54,7 @@ def _digest(value: Any) -> str:
 def _canonical(value: Any) -> Any:
     """Without what differs between processes, or between a value and the service's copy of it."""
     kind = type(value)
-    if kind is str:
+    if kind is str or kind is bool or value is None:
         return value
     if kind is list or kind is tuple:
         return list(map(_canonical, value))

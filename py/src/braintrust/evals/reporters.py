@@ -1,11 +1,13 @@
 """Reporting on finished evals."""
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import registry
 from .definition import ReporterDef
+from .reports.text import write
 from .results import EvalResult, count_cases
 
 _TRACEBACKS_SHOWN = 3
@@ -48,6 +50,6 @@ def print_tracebacks(results: Sequence[EvalResult], verbose: bool) -> None:
     for error in _errors_of(results):
         if verbose or describe(error) not in seen:
             seen.add(describe(error))
-            traceback.print_exception(error)
+            write("".join(traceback.format_exception(error)).rstrip("\n"), sys.stderr)
         if not verbose and len(seen) == _TRACEBACKS_SHOWN:
             break

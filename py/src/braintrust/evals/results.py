@@ -65,7 +65,7 @@ class Slot:
     #: None until the trial has finished.
     result: EvalResult | None = None
     retries: int = 0
-    #: Scores that the task logged on its spans. Only the service knows them.
+    #: Scores that the task logged on its spans. None until its rows have been read back.
     logged_scores: Mapping[str, float | None] | None = None
 
     @property

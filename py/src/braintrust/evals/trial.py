@@ -180,7 +180,8 @@ class Trial:
             result.output = output
             _end_with(span, {"output": output})
         # Logging would check them too, but there may be nowhere to log to.
-        checked({"metadata": result.metadata or None, "tags": result.tags})
+        if result.metadata or result.tags:
+            checked({"metadata": result.metadata, "tags": result.tags})
 
     def _identity(self) -> dict[str, Any]:
         fields = {"origin": self._slot.origin, "id": self._slot.row_id}

@@ -45,13 +45,17 @@ class Comparison:
         elif baseline is None:
             self._reasons = [_NO_BASELINE] if self._is_gated else []
         else:
-            self._gate = gate = Gate(
+            gate = Gate(
                 self._cases,
                 baseline,
                 tolerance=options.tolerance,
                 max_reruns=MAX_RERUNS if options.max_reruns is None else options.max_reruns,
                 is_partial=bool(options.filter),
             )
+            is_useless = not gate.scores or (self._history.is_guessed and not any(gate.pasts))
+            if is_useless and not self._is_gated and not self._history.is_named:
+                return  # As if there were none, so that this run becomes the first.
+            self._gate = gate
             # A run that has failed already is not worth more calls.
             while self._is_gated and not report.failures and (cases := gate.reruns.next_cases()):
                 found = await self._run.rerun([self._clusters[case][0] for case in cases])

@@ -57,6 +57,11 @@ class History:
         evaluator.metadata = {**dict(evaluator.metadata or {}), NOTE: self._opening_note}
 
     @property
+    def is_guessed(self) -> bool:
+        """Whether the baseline was made outside the command, and so may be another eval's."""
+        return self.chosen is not None and not self.is_named and not note_of(self.chosen)
+
+    @property
     def _account(self) -> Account:
         return get_state(self._evaluator.state).account()
 
@@ -126,7 +131,7 @@ class History:
                 self.follows_failure = outcomes[0]
             if self._has_passed(run) and (ancestor in (None, run["id"]) or _branch(run) == _branch(experiment.data)):
                 return run
-            if note and not str(note.get("key")).startswith(self._whole_key):
+            if note and str(note.get("key")).partition(" --filter ")[0] != self._whole_key:
                 is_alone = False
             elif not note and is_alone and (unnoted is None or (offered and run["id"] == offered["id"])):
                 unnoted = run

@@ -69,7 +69,8 @@ class Job:
 
     async def _judge(self, run: Run, result: EvalResultWithSummary) -> None:
         options, report, summary = self._options, self.report, result.summary
-        if run.target.experiment is not None and summary.scores.keys() - score_means(result.results).keys():
+        new = [slot for slot in run.slots if slot.logged_scores is None]
+        if run.target.experiment is not None and new and summary.scores.keys() - {n for s in new for n in s.scores}:
             await run.requests.call(_read_logged_scores, run, run.target.experiment)
         report.summary, report.scores = summary, score_lines(run.slots, summary)
         report.cases = crashed_cases(run.slots, self.evaluator.mask)

@@ -61,6 +61,7 @@ class Tracking:
             slot.row_id = slot.row_id or self._row_ids.next_for(identity, slot.trial)
             if self._finished is not None and (found := self._finished.take(slot.row_id, is_upsert)):
                 slot.row_id, slot.result = found
+                slot.logged_scores = slot.result.scores
                 self.kept = (self.kept or 0) + 1
 
     def on_all_read(self) -> None:

@@ -20,7 +20,7 @@ class Identity(NamedTuple):
     metadata: str
 
 
-class Observed(NamedTuple):
+class Observed(msgspec.Struct, gc=False):
     """One case in one run. Its trials, and any exact duplicates of it, are one cluster."""
 
     identity: Identity

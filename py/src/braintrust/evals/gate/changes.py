@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+
+import msgspec
 
 from .baseline import Observed, PastCase, Series
 from .significance import ROUNDING, Interval, PermutationTest, interval_of_mean, mean_of
 
 
-class Pair(NamedTuple):
+class Pair(msgspec.Struct, gc=False):
     #: The case's place in the run.
     case: int
     past: Series

@@ -91,7 +91,7 @@ def _normal_tail(z: float) -> float:
 
 
 def mean_of(values: Sequence[float]) -> float:
-    return fsum(values) / len(values)
+    return float(values[0]) if len(values) == 1 else fsum(values) / len(values)
 
 
 def interval_of_mean(values: Sequence[float], lowest: float = 0) -> Interval | None:

@@ -7,15 +7,16 @@ that bound, times the number of cases that could have done it, is below `_FALSE_
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
+
+import msgspec
 
 from .changes import Pair, ScoreChange
 from .significance import ROUNDING
 
 MAX_RERUNS = 120
-_FALSE_ALARMS = 0.01
+_FALSE_ALARMS = 0.0075
 _LEAST_RERUNS = 5
 #: A smaller drop of one case is a break only if the score's mean fell too.
 _CLEAR_DROP = 0.1
@@ -28,8 +29,7 @@ _TRIES_WITHOUT_A_SCORE = 4
 _NOISE = 1 / 6
 
 
-@dataclass(eq=False)
-class Suspect:
+class Suspect(msgspec.Struct, eq=False, gc=False):
     """A case that moved, in either direction, by far more than it has ever varied."""
 
     pair: Pair
@@ -69,6 +69,8 @@ class Suspects:
         spreads, moves = [], []
         for pair in score.pairs:
             old_low, old_high, low, high = min(pair.past.lows), max(pair.past.highs), min(pair.values), max(pair.values)
+            if old_low == old_high == low == high:
+                continue
             spread = max(old_high - old_low, high - low)
             spreads.append(spread)
             moves.append(max(old_high, high) - min(old_low, low))
