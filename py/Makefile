@@ -77,7 +77,7 @@ PROVIDERS := openai anthropic litellm google-genai langchain-openai langgraph
 .venv-official-matrix/.installed: .venv-matrix/.installed
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-official-matrix
 	$(BIN)/uv pip freeze --quiet --python .venv-matrix --exclude-editable > .venv-official-matrix/versions.txt
-	$(BIN)/uv pip install --quiet --python .venv-official-matrix -c .venv-official-matrix/versions.txt braintrust==0.58.0 $(PROVIDERS)
+	$(BIN)/uv pip install --quiet --python .venv-official-matrix -c .venv-official-matrix/versions.txt "braintrust[otel]==0.58.0" $(PROVIDERS)
 	touch $@
 
 .venv-year-old/.installed: pyproject.toml | $(VENV)/.installed-dev

@@ -119,6 +119,12 @@ _LOCAL = [
     Figure("The same: reading them back", name="read", per="row"),
 ]
 
+
+def _otel(name: str, n: int, shape: str) -> Case:
+    figures = [Figure(f"CPU that `BraintrustSpanProcessor` adds to a span with {shape}", name="added", per="span")]
+    return Case(name, "otel_programs:span_processor", n, _each("spans"), figures, shape, needs_providers=True)
+
+
 CASES = [
     Case("start", "first_response", 1, _exactly(_GET, 1), _START),
     Case("rest", "rest", 1000, _each(_GET), [Figure("CPU for one small REST call", 2.5, "cpu", "call")]),
@@ -132,6 +138,8 @@ CASES = [
     _eval("eval", "evaluate", 1000, "`Eval`, trivial task and two scorers, 1,000 cases", 4),
     *_wrapper_cases("openai", "OpenAI"),
     *_wrapper_cases("anthropic", "Anthropic"),
+    _otel("otel", 6000, "1 KB"),
+    _otel("otel-1mb", 40, "1 MB of text"),
     Case("first-row", "first_row", 1, _exactly("rows", 1), [Figure("From import to the first row delivered")]),
     Case("cli-help", "cli_help", 1, _nothing, [Figure("`braintrust --help`")]),
     Case("cli-eval", "cli_eval", 1, _exactly("rows", 30), [Figure("`braintrust eval`, 10 cases")]),

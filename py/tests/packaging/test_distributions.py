@@ -74,6 +74,9 @@ def test_every_module_imports_with_the_declared_dependencies_alone(from_wheel, t
     assert "braintrust.api._generated.models.common" in modules
     # One runs the command, and only pytest loads the other.
     modules -= {"braintrust.__main__", "braintrust.testing.plugin", "braintrust.testing._early"}
+    # These extend classes of libraries that are not among the dependencies.
+    optional = ("braintrust.otel", "braintrust.integrations.pydantic_ai.spans", "braintrust.integrations.langchain")
+    modules = {name for name in modules if not name.startswith((*optional, "braintrust.wrappers.langchain"))}
     code = "import importlib, sys; print(*(importlib.import_module(name).__file__ for name in sys.argv[1:]), sep='\\n')"
     files = run(from_wheel / "python", "-W", "error", "-c", code, *modules, cwd=tmp_path).splitlines()
     assert len(files) == len(modules)
