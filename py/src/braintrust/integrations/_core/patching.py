@@ -137,7 +137,7 @@ class _ImportWatcher:
         if name in self.actions:
             # Only the later finders: an earlier one that asked us would be asked again.
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-                spec = finder.find_spec(name, path, target)
+                spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
                 if spec is not None:
                     spec.loader = spec.loader and _WatchedLoader(spec.loader)
                     return spec
