@@ -72,11 +72,10 @@ def test_both_hold_the_source_as_it_is_and_nothing_else(built):
 def test_every_module_imports_with_the_declared_dependencies_alone(from_wheel, tmp_path):
     modules = {name[:-3].replace("/", ".").removesuffix(".__init__") for name in SHIPPED if name.endswith(".py")}
     assert "braintrust.api._generated.models.common" in modules
-    # One runs the command, and only pytest loads the other.
-    modules -= {"braintrust.__main__", "braintrust.testing.plugin", "braintrust.testing._early"}
-    # These extend classes of libraries that are not among the dependencies.
-    optional = ("braintrust.otel", "braintrust.integrations.pydantic_ai.spans", "braintrust.integrations.langchain")
-    modules = {name for name in modules if not name.startswith((*optional, "braintrust.wrappers.langchain"))}
+    # One runs the command. The others are built on pytest, OpenTelemetry or LangChain.
+    others = "__main__ testing.plugin testing._ otel integrations.pydantic_ai.spans integrations.langchain.handler"
+    prefixes = tuple(f"braintrust.{name}" for name in (*others.split(), "wrappers.langchain"))
+    modules = {name for name in modules if not name.startswith(prefixes)}
     code = "import importlib, sys; print(*(importlib.import_module(name).__file__ for name in sys.argv[1:]), sep='\\n')"
     files = run(from_wheel / "python", "-W", "error", "-c", code, *modules, cwd=tmp_path).splitlines()
     assert len(files) == len(modules)
