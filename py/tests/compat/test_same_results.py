@@ -107,6 +107,7 @@ DIFFERENCES = {
         CASE_COUNTS,
         Difference("A failure is not a success", "status of (broken|crashed_scorer)", 0, 1),
         Difference("A run records whether it passed", "metadata / braintrust_eval / .*", ABSENT, ANY),
+        Difference("Each line has a report", "report / .*", ABSENT, ANY),
         Difference("It is the name given", "local / experiment_name", "shop [experiment_name=halves]", "halves"),
     ],
     "rest_client": [
