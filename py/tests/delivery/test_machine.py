@@ -107,15 +107,17 @@ def logged(rows, most_rows=1000):
     return world
 
 
-def test_rows_go_promptly_when_idle_and_together_while_they_keep_coming():
+@pytest.mark.parametrize("interval", [0.001, 0.02])
+def test_rows_go_promptly_when_idle_and_together_while_they_keep_coming(interval):
     world = logged(1)
     world.run(lambda _: OK, 1)
     for row in range(1000):
         world.write("a", False, row, row)
-        world.run(lambda _: OK, 0.001)
+        world.run(lambda _: OK, interval)
     world.run(lambda _: OK)
     assert world.requests[0] == (0.005, "rows", 1)
-    assert 4 <= len(world.requests[1:]) <= 5
+    seconds = world.now - 1
+    assert 3 * seconds <= len(world.requests) <= 8 * seconds + 7
 
 
 @pytest.mark.parametrize("failure", [FAILED, OUTAGE])

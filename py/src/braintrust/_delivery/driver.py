@@ -17,7 +17,7 @@ from braintrust.api._http.retry import system_draw
 from . import flushes, outbox, records
 from .journal import Journal
 from .loop import IDLE_AFTER, Loop
-from .machine import QUIET, Machine
+from .machine import LONGEST_QUIET, Machine
 from .protocols import Account, Destination
 from .results import Tallies, Warnings
 from .sender import REQUEST_BYTES, Sender, is_whole
@@ -55,7 +55,6 @@ class Driver:
         self.machine = self._new_machine()
         self._flushes: list[Flush] = []
         self._running = 0
-        self._look_after = 0.0
         self._is_logging_in = self._has_sent = self._has_noted_login = self._is_leaving = False
         self._fault: BaseException | None = None
         self._takeover_error: OSError | None = None
@@ -138,12 +137,11 @@ class Driver:
         if now >= self._maintain_at:
             self._maintain_at = now + IDLE_AFTER
             self.journal.maintain(now)
-        if has_found and not self.is_closed:
-            # More are likely to follow. They need not wake the loop, which looks again, less often as they go on.
-            self.has_news, self._idle_at = True, now + IDLE_AFTER
-            self._look_after = min(self._look_after * 1.5 or QUIET, 4 * QUIET)
-            return now + self._look_after
-        self._look_after = 0.0
+        if has_found and not self.is_closed and self.machine.wake_at <= now + LONGEST_QUIET:
+            # More are likely to follow. They need not wake the loop, which has to look again soon anyway.
+            self.has_news = True
+        if has_found:
+            self._idle_at = now + IDLE_AFTER
         if self._is_leaving:
             self._forget_all()
         if not self._flushes and not self.has_undelivered and now >= self._idle_at and self._go_idle():

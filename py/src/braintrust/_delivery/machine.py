@@ -16,8 +16,9 @@ from .protocols import Destination
 from .results import Tallies
 from .tasks import SET_ASIDE_AFTER, Entry, Outcome, Rows, Task, TaskKind, Verdict
 
-#: Rows go once no write has come for so long, if their destination has no request under way.
-QUIET = 0.005
+#: Rows go once no write has come for so long: the first for a burst of requests, and the second in steady traffic.
+_QUIET, LONGEST_QUIET = 0.005, 0.05
+_BURST = 6
 #: While so many of a destination's requests are failing, no more are made or split off.
 _MOST_FAILING = 32
 #: After so many single rows, the destination is taken to be at fault, and not the rows.
@@ -49,6 +50,7 @@ class Machine:
         self._awaiting: defaultdict[int, list[tuple[Lane, int]]] = defaultdict(list)
         self._rekeyed_at: dict[int, float] = {}
         self._probe: Task | None = None
+        self._burst_used_until = -math.inf
 
     def add(self, destination: Destination, is_uploads: bool, writes: "array[int]", now: float) -> None:
         """`writes` holds the position, the size and the row of each."""
@@ -129,9 +131,12 @@ class Machine:
         if not lane.is_registered and not lane.tasks:
             return self._new_task(lane, {}, now)
         may_add = lane.is_registered and len(waiting) < _MOST_FAILING and (health.failures or not due)
-        if may_add and lane.has_unsent and self._is_due(self._send_at(lane, hurry_up_to), now):
+        if may_add and lane.has_unsent and self._is_due(self._send_at(lane, hurry_up_to, now), now):
             while rows := lane.take(self._most_bytes, 1 if lane.is_uploads else self._most_rows, self._barrier(lane)):
                 if rows := self._without_set_aside(lane, rows, now):
+                    # Each request uses up a share of the burst, which comes back with time.
+                    used_until = max(self._burst_used_until, now - _BURST * self._linger) + self._linger
+                    self._burst_used_until = min(used_until, now + self._linger)
                     return self._new_task(lane, rows, now)
         if due:
             # The smallest first, so that a refusal is soon narrowed down to single rows.
@@ -151,11 +156,12 @@ class Machine:
             self.wake_at = min(self.wake_at, time)
         return time <= now
 
-    def _send_at(self, lane: Lane, hurry_up_to: float) -> float:
+    def _send_at(self, lane: Lane, hurry_up_to: float, now: float) -> float:
         is_full = lane.size >= self._most_bytes or len(lane.writes) >= 6 * self._most_rows
         if lane.ready or lane.is_uploads or is_full or lane.writes[0] < hurry_up_to:
             return 0.0
-        return min(lane.first_at + self._linger, math.inf if lane.tasks else lane.last_at + QUIET)
+        quiet = _QUIET if now >= self._burst_used_until and not lane.tasks else LONGEST_QUIET
+        return min(lane.first_at + self._linger, lane.last_at + quiet)
 
     def _barrier(self, lane: Lane) -> float:
         """A destination that is not registered yet may turn out to be this one, so the rows of both wait for it."""
