@@ -13,3 +13,5 @@ from .observers import LoggingObserver as LoggingObserver, Observer as Observer
 from .options import call_options as call_options
 from .policies import RetryMode as RetryMode, RetryPolicy as RetryPolicy
 from .telemetry import OpenTelemetryObserver as OpenTelemetryObserver, PrometheusObserver as PrometheusObserver
+from .capabilities import Capabilities as Capabilities
+from .native import build as build, build_sync as build_sync, inspect as inspect

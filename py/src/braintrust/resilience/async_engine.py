@@ -9,6 +9,9 @@ from typing import Any
 from .engine import Engine
 from .slots import Slots
 
+#: Added to a timer around a library's call, so that its connect timeout fires first and proves that nothing left.
+GRACE = 0.01
+
 
 class Timer:
     """Ends its block with TimeoutError after `seconds`. Python 3.10 has no `asyncio.timeout`."""

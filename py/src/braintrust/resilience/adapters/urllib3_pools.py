@@ -171,6 +171,23 @@ def timeouts(limits: Limits) -> tuple[float, float]:
     return limits.patience(limits.connect_timeout), limits.patience(limits.idle_timeout)
 
 
+class _NoTimeout(urllib3.Timeout):
+    """Our connections keep the time themselves, so there is no state to copy twice for every request."""
+
+    def clone(self) -> urllib3.Timeout:
+        return self
+
+    def start_connect(self) -> float:
+        return 0.0
+
+
+_NO_TIMEOUT = _NoTimeout(None)
+
+
+def urllib3_timeout(limits: Limits, keeps_time: bool) -> urllib3.Timeout:
+    return _NO_TIMEOUT if keeps_time else urllib3.Timeout(None, *timeouts(limits))
+
+
 def send_within(limits: Limits, keeps_time: bool, send: Callable[[], T], discard: Callable[[T], None]) -> T:
     """Run `send` until the deadline at most: on this thread if its connection `keeps_time`, else on another."""
     token = current_limits.set(limits)

@@ -11,7 +11,7 @@ from braintrust._runtime.process import reset_after_fork
 from braintrust.api._http.messages import Response
 from braintrust.resilience import network
 from braintrust.resilience.adapters import urllib3_pools as pools
-from braintrust.resilience.adapters.requests_sessions import forget_connections, never_left
+from braintrust.resilience.adapters.requests_state import forget_connections, never_left
 from braintrust.resilience.adapters.urllib3_failures import LIBRARY_ERRORS, classify
 from braintrust.resilience.config import ClientConfig
 

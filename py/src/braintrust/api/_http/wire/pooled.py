@@ -20,19 +20,6 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 
-class _NoTimeout(urllib3.Timeout):
-    """Our connections keep the time themselves, so there is no state to copy twice for every request."""
-
-    def clone(self) -> urllib3.Timeout:
-        return self
-
-    def start_connect(self) -> float:
-        return 0.0
-
-
-_NO_TIMEOUT = _NoTimeout(None)
-
-
 class PooledWire:
     def __init__(self, config: ClientConfig) -> None:
         self._config = config
@@ -71,7 +58,7 @@ class PooledWire:
             body,
             exchange.headers,
             retries=pools.NO_RETRIES,
-            timeout=_NO_TIMEOUT if keeps_time else urllib3.Timeout(None, *pools.timeouts(exchange)),
+            timeout=pools.urllib3_timeout(exchange, keeps_time),
             redirect=False,
             assert_same_host=False,
             preload_content=False,

@@ -1,0 +1,136 @@
+"""What the sync and async adapters of httpx and httpx2 share. The two libraries have one interface."""
+
+from functools import cache
+from typing import Any
+
+from braintrust.resilience import network
+from braintrust.resilience.capabilities import Support
+from braintrust.resilience.classify import classify, undecodable
+from braintrust.resilience.config import DEFAULT_POOL_SIZE
+from braintrust.resilience.engine import Engine
+from braintrust.resilience.failures import AttemptError, FailureKind
+from braintrust.resilience.redirects import private_headers
+
+from .base import ErrorTypes, NativeCall, Reply, nothing_to_rewind
+
+FEATURES: dict[str, Support] = {"base_url": "native", "write_timeout": "native", "file_replay": "absent"}
+OWNED_ARGUMENTS = {
+    **{name: f"ClientConfig.{name}" for name in ("base_url", "max_redirects", "verify", "cert", "proxy")},
+    **dict.fromkeys(("transport", "mounts"), "ClientConfig.proxy, verify and pool_size"),
+    "limits": "ClientConfig.pool_size and max_concurrency",
+    "timeout": "a RetryPolicy, call_options, or the timeout of a single request",
+}
+# httpx's default timeout, told by identity from a caller's own five seconds. The OpenAI and Anthropic clients
+# use their longer timeouts only if the client that they are given has the default.
+_UNSET = float("5")
+
+
+def new_client(httpx: Any, client_type: Any, engine: Engine, arguments: dict[str, Any]) -> Any:
+    config = engine.config
+    headers = httpx.Headers({name: value.encode("latin-1") for name, value in config.headers.items()})
+    headers.update(arguments.get("headers"))
+    return client_type(
+        **{"follow_redirects": True, **arguments, "headers": headers},
+        base_url=config.base_url or "",
+        verify=network.tls_context(config),
+        proxy=config.proxy,
+        timeout=httpx.Timeout(_UNSET),
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=config.pool_size or DEFAULT_POOL_SIZE),
+    )
+
+
+@cache
+def _error_types(httpx: Any) -> ErrorTypes:
+    return ErrorTypes(httpx.RequestError, httpx.ConnectError, httpx.ConnectTimeout, httpx.ReadTimeout, httpx.TooManyRedirects)
+
+
+class HttpxCall(NativeCall):
+    def __init__(
+        self, httpx: Any, client: Any, engine: Engine, request: Any, url: str, origin: str, settings: dict[str, Any]
+    ) -> None:
+        self._httpx, self._client, self._original, self._errors = httpx, client, request, _error_types(httpx)
+        self._stream = settings.pop("stream", False)
+        follows = settings.pop("follow_redirects", None)
+        self._follows = follows if isinstance(follows, bool) else client.follow_redirects
+        self._settings = settings
+        given = request.extensions.get("timeout") or client.timeout.as_dict()
+        self._own_timeouts = own = {name: seconds for name, seconds in given.items() if seconds is not _UNSET}
+        rewind = nothing_to_rewind if isinstance(request.stream, httpx.ByteStream) else None
+        super().__init__(engine, request.method, url, origin, rewind, (own.get("connect"), own.get("read")))
+
+    def _start(self, headers: dict[str, str]) -> None:
+        # A shallow copy, so that the caller's request can be sent again. `copy.copy` would leave its body out.
+        request = self._request = object.__new__(type(self._original))
+        vars(request).update(vars(self._original))
+        self._history: list[Any] = []
+        if headers:
+            own, defaults = request.headers, self._client.headers
+            added = {n: v.encode("latin-1") for n, v in headers.items() if own.get(n) in (None, defaults.get(n))}
+            request.headers = own.copy()
+            request.headers.update(added)
+
+    def _begin_send(self, **extensions: Any) -> Any:
+        """Call the library's own `send`, for one request and without reading the body."""
+        limits, request = self._limits, self._request
+        idle = limits.idle_timeout
+        connect = limits.patience(limits.connect_timeout)
+        timeout = {"connect": connect, "pool": connect, "read": idle, "write": self._own_timeouts.get("write") or idle}
+        request.extensions = {**self._original.extensions, "timeout": timeout, **extensions}
+        settings = {**self._settings, "auth": None} if self._left_origin else self._settings
+        return type(self._client).send(self._client, request, stream=True, follow_redirects=False, **settings)
+
+    def _reply(self, response: Any, error: BaseException | None = None) -> Reply:
+        for request in (response.request, response.next_request):
+            if request is not None:
+                request.extensions = self._original.extensions
+        if self._history:
+            response.history = [*self._history, *response.history]
+        return Reply(response.status_code, response.headers, response, not response.is_closed, error)
+
+    def _redirect(self, reply: Reply) -> bool:
+        following = reply.response.next_request
+        if following is None or not self._may_follow(str(following.url), following.stream is self._original.stream):
+            return False
+        if self._left_origin:
+            for name in private_headers(following.headers):
+                del following.headers[name]
+        self._request = following
+        self._history.append(reply.response)
+        return True
+
+    def classify(self, error: BaseException, in_body: bool) -> AttemptError:
+        httpx, hint = self._httpx, None
+        if isinstance(error, httpx.DecodingError):
+            return undecodable(error)
+        if isinstance(error, httpx.WriteTimeout):
+            hint = FailureKind.WRITE_TIMEOUT
+        elif isinstance(error, httpx.TimeoutException):
+            hint = FailureKind.READ_TIMEOUT
+        elif isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol):
+            hint = FailureKind.INVALID_REQUEST
+        elif isinstance(error, httpx.RemoteProtocolError) and "disconnected" not in str(error):
+            hint = FailureKind.PROTOCOL
+        never_left = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError)
+        return classify(error, hint, sent=self._limits.sent and not never_left, in_body=in_body)
+
+    def _decorate(self, error: Any) -> None:
+        error.request = self._original
+
+
+class WatchedBody:
+    """Stands in for a response's byte stream, and ends the call when the stream is closed."""
+
+    def __init__(self, call: Any, source: Any) -> None:
+        self._call, self._source = call, source
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def __del__(self) -> None:
+        self._call.end_stream()
+
+
+@cache
+def as_byte_stream(body_type: type, library_base: type) -> Any:
+    """httpx checks a stream's class, and each library has its own."""
+    return type(body_type.__name__, (body_type, library_base), {})
