@@ -16,7 +16,7 @@ _JSON = "application/json"
 _PATH = re.compile(r"(/([\w-][\w.-]*|\{\w+\}))+", re.ASCII)
 # Attributes of the client, and modules that sit beside the resources.
 _RESERVED_RESOURCES = (
-    *("api_key", "close", "from_transport", "queries", "router", "transport"),
+    *("aclose", "api_key", "close", "from_transport", "invocation", "queries", "request", "router", "transport"),
     *("common", "models", "payloads", "resources"),
 )
 

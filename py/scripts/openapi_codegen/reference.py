@@ -7,7 +7,8 @@ _INTRODUCTION = """\
 # REST API reference
 
 {methods} methods in {resources} resources. Each resource is an attribute of `BraintrustOpenApiClient` and of
-`BraintrustClient.openapi`. [The REST client](rest-client.md) explains calls, pagination and errors.
+`BraintrustClient.openapi`, and of their async twins.
+[The REST client](rest-client.md) explains calls, pagination and errors.
 
 Path parameters are positional; the others are keywords, **bold** when required. Types are in `braintrust.api.types`.
 

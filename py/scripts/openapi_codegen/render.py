@@ -1,6 +1,7 @@
 """Writes the Python source of the resources and of the two public type modules. Ruff lays it out afterwards."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from .catalog import mentions
 from .config import Json
@@ -8,11 +9,22 @@ from .models import MODELS_PACKAGE, import_lines
 from .operations import Argument, Method, Resource
 from .shapes import NULL, SCALARS, referenced_name, union
 
+
+class _Flavour(NamedTuple):
+    """What sets the async source apart from the blocking one."""
+
+    prefix: str = ""
+    define: str = "def"
+    wait: str = ""
+
+
+_FLAVOURS = (_Flavour(), _Flavour("Async", "async def", "await "))
+
 # Annotations are never evaluated, so calling a method loads no model.
 _RESOURCE_MODULE = """\
 from __future__ import annotations
 from typing import TYPE_CHECKING, cast
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -22,17 +34,16 @@ if TYPE_CHECKING:
 
 {operations}
 
-class {class_name}(Service):
-{members}
+{classes}
 """
 
 _METHOD = '''\
-    def {name}({parameters}) -> {returns}:
+    {define} {name}({parameters}) -> {returns}:
         """`{verb} {path}`. Retry mode: `{retry_mode}`."""
-        return cast({returns!r}, self._call({arguments}))
+        return cast({returns!r}, {wait}self._call({arguments}))
 '''
 
-_RESOURCES_MODULE = '''\
+_RESOURCES_MODULE = """\
 from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -41,7 +52,11 @@ if TYPE_CHECKING:
     from braintrust.api._http.service import Channel
 {imports}
 
-class Resources:
+{classes}
+"""
+
+_RESOURCES_CLASS = '''\
+class {prefix}Resources:
     """One attribute per resource, imported when it is first used."""
 
     _channel: Channel
@@ -96,22 +111,28 @@ def annotation(shape: Json) -> str:
 
 def render_resource(resource: Resource, owners: dict[str, str]) -> str:
     used = (name for method in resource.methods for shape in method.shapes for name in mentions(shape))
-    members = [_method(method) for method in resource.methods]
-    if paging := {method.name: method.paging for method in resource.methods if method.paging}:
-        members.insert(0, f"    _paging: ClassVar[Mapping[str, str]] = {paging!r}\n")
     return _RESOURCE_MODULE.format(
         model_imports=_indented(import_lines(used, owners)),
         operations="\n".join(map(_operation, resource.methods)),
-        class_name=resource.class_name,
-        members="\n".join(members),
+        classes="\n".join(_resource_class(resource, flavour) for flavour in _FLAVOURS),
     )
+
+
+def _resource_class(resource: Resource, flavour: _Flavour) -> str:
+    members = [_method(method, flavour) for method in resource.methods]
+    if paging := {method.name: method.paging for method in resource.methods if method.paging}:
+        members.insert(0, f"    _paging: ClassVar[Mapping[str, str]] = {paging!r}\n")
+    return "\n".join([f"class {flavour.prefix}{resource.class_name}({flavour.prefix}Service):", *members])
 
 
 def render_resource_index(resources: list[Resource]) -> str:
-    return _RESOURCES_MODULE.format(
-        imports=_indented(f"from braintrust.api._generated.{one.name} import {one.class_name}" for one in resources),
-        properties="\n".join(_PROPERTY.format(name=one.name, class_name=one.class_name) for one in resources),
-    )
+    imports, classes = [], []
+    for prefix, *_ in _FLAVOURS:
+        names = {one.name: prefix + one.class_name for one in resources}
+        imports += [f"from braintrust.api._generated.{name} import {class_name}" for name, class_name in names.items()]
+        properties = (_PROPERTY.format(name=name, class_name=class_name) for name, class_name in names.items())
+        classes.append(_RESOURCES_CLASS.format(prefix=prefix, properties="\n".join(properties)))
+    return _RESOURCES_MODULE.format(imports=_indented(imports), classes="\n".join(classes))
 
 
 def render_exports(docstring: str, names: Iterable[str], owners: dict[str, str]) -> str:
@@ -140,7 +161,7 @@ def _parameter(argument: Argument) -> str:
     return f"{argument.name}: {annotation(union([argument.shape, NULL]))} = None"
 
 
-def _method(method: Method) -> str:
+def _method(method: Method, flavour: _Flavour) -> str:
     parameters = ["self", *map(_parameter, method.path_arguments)]
     if method.keyword_arguments:
         parameters += ["*", *map(_parameter, method.keyword_arguments)]
@@ -153,6 +174,8 @@ def _method(method: Method) -> str:
     if method.body:
         arguments.append("body=body")
     return _METHOD.format(
+        define=flavour.define,
+        wait=flavour.wait,
         name=method.name,
         parameters=", ".join(parameters),
         returns=annotation(method.response),

@@ -15,6 +15,10 @@ from braintrust.resilience.telemetry import (
 from ._http.routing import EndpointRouter as EndpointRouter, RequestTarget as RequestTarget
 from ._http.transport import Transport as Transport
 from ._http.wire.selection import set_http_adapter as set_http_adapter
+from .async_client import (
+    AsyncBraintrustClient as AsyncBraintrustClient,
+    AsyncBraintrustOpenApiClient as AsyncBraintrustOpenApiClient,
+)
 from .auth import LoginResult as LoginResult, OrganizationInfo as OrganizationInfo
 from .client import BraintrustClient as BraintrustClient, BraintrustOpenApiClient as BraintrustOpenApiClient
 from .errors import (
@@ -29,4 +33,9 @@ from .errors import (
     BraintrustTransportError as BraintrustTransportError,
     BraintrustTransportRetryExhaustedError as BraintrustTransportRetryExhaustedError,
 )
-from .pagination import BraintrustPaginationError as BraintrustPaginationError, Pager as Pager, paginate as paginate
+from .pagination import (
+    AsyncPager as AsyncPager,
+    BraintrustPaginationError as BraintrustPaginationError,
+    Pager as Pager,
+    paginate as paginate,
+)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from braintrust._runtime import env
+from braintrust.resilience.drivers import Flow, awaited, blocking
 
 from ._http.routing import RequestTarget
-from ._http.service import Channel, Operation, Service
+from ._http.service import BaseService, Channel, Operation
 from .errors import BraintrustHTTPError, BraintrustLoginError, BraintrustOrganizationError
 from .policies import RetryMode
 
@@ -53,21 +54,28 @@ def find_api_key(api_key: str | None) -> str | None:
     return api_key
 
 
-class AuthAPI(Service):
+def required_api_key(api_key: str | None) -> str:
+    found = find_api_key(api_key)
+    if found is None:
+        raise ValueError(NO_KEY)
+    return found
+
+
+class _Auth(BaseService):
     def __init__(self, channel: Channel, api_url: str | None, proxy_url: str | None) -> None:
         super().__init__(channel)
         self._api_url = api_url
         self._proxy_url = proxy_url
 
-    def login(
+    def _login(
         self, *, org_name: str | None = None, api_url: str | None = None, proxy_url: str | None = None
-    ) -> LoginResult:
+    ) -> Flow[LoginResult]:
         """Find the key's organization and route later calls to it.
 
         A URL is taken from the argument, the constructor, the environment or the response, in that order.
         """
         try:
-            response = self._send(LOGIN)
+            response = yield self._step(LOGIN)
         except BraintrustHTTPError as error:
             if error.status_code in (401, 403):
                 raise _refused(error) from None
@@ -88,10 +96,20 @@ class AuthAPI(Service):
         )
         return LoginResult(organization, api_url, proxy_url, body)
 
-    def ping(self) -> dict[str, Any]:
+    def _ping(self) -> Flow[dict[str, Any]]:
         """What the API host knows about the key's user."""
-        user: dict[str, Any] = self._call(PING)
+        user: dict[str, Any] = (yield self._step(PING)).json()
         return user
+
+
+class AuthAPI(_Auth):
+    login = blocking(_Auth._login)
+    ping = blocking(_Auth._ping)
+
+
+class AsyncAuthAPI(_Auth):
+    login = awaited(_Auth._login)
+    ping = awaited(_Auth._ping)
 
 
 def _refused(error: BraintrustHTTPError) -> BraintrustLoginError:

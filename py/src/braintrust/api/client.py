@@ -3,13 +3,14 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from braintrust._runtime import env
+from braintrust.resilience.drivers import blocking
 
+from ._client_base import ClientBase
 from ._generated.resources import Resources
-from ._http.routing import EndpointRouter
+from ._http.routing import EndpointRouter, router_for_api, router_from_settings
 from ._http.service import Channel
 from ._http.transport import Transport
-from .auth import NO_KEY, AuthAPI, find_api_key
+from .auth import AuthAPI, required_api_key
 from .config import ClientConfig
 
 if TYPE_CHECKING:
@@ -28,9 +29,10 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound="_Client")
 
 
-class _Client:
-    _channel: Channel
+class _Client(ClientBase):
     _owns_transport = False
+
+    request = blocking(ClientBase._request)
 
     def _connect(
         self,
@@ -42,9 +44,7 @@ class _Client:
         enable_sdk_retries: bool | None,
         config: ClientConfig | None,
     ) -> None:
-        api_key = find_api_key(api_key)
-        if api_key is None:
-            raise ValueError(NO_KEY)
+        api_key = required_api_key(api_key)
         if transport is None:
             transport = Transport(
                 session=session, adapter=adapter, enable_sdk_retries=enable_sdk_retries, config=config
@@ -55,16 +55,9 @@ class _Client:
         self._channel = Channel(transport, router, api_key)
 
     @property
-    def api_key(self) -> str:
-        return self._channel.api_key
-
-    @property
-    def router(self) -> EndpointRouter:
-        return self._channel.router
-
-    @property
     def transport(self) -> Transport:
-        return self._channel.transport
+        transport: Transport = self._channel.transport
+        return transport
 
     @cached_property
     def queries(self) -> "QueriesAPI":
@@ -84,14 +77,6 @@ class _Client:
         self.close()
 
 
-def _router(app_url: str | None, api_url: str | None, proxy_url: str | None) -> EndpointRouter:
-    return EndpointRouter(
-        app_url or env.text("APP_URL") or env.DEFAULT_APP_URL,
-        api_url or env.text("API_URL"),
-        proxy_url or env.text("PROXY_URL"),
-    )
-
-
 class BraintrustOpenApiClient(_Client, Resources):
     """The REST resources, for a known API URL and without login."""
 
@@ -107,11 +92,7 @@ class BraintrustOpenApiClient(_Client, Resources):
         enable_sdk_retries: bool | None = None,
         config: ClientConfig | None = None,
     ) -> None:
-        router = _router(None, api_url, proxy_url)
-        if router.api_url is None:
-            raise ValueError(
-                "No API URL. Pass api_url= or set BRAINTRUST_API_URL, or use BraintrustClient and auth.login()."
-            )
+        router = router_for_api(api_url, proxy_url)
         self._connect(api_key, router, transport, session, adapter, enable_sdk_retries, config)
 
     @classmethod
@@ -138,9 +119,10 @@ class BraintrustClient(_Client):
         enable_sdk_retries: bool | None = None,
         config: ClientConfig | None = None,
     ) -> None:
-        router = _router(app_url, api_url, proxy_url)
+        router = router_from_settings(app_url, api_url, proxy_url)
         self._connect(api_key, router, transport, session, adapter, enable_sdk_retries, config)
         self.auth = AuthAPI(self._channel, router.api_url, router.proxy_url)
+        self._log_in = self.auth.login
         self.openapi = BraintrustOpenApiClient.from_transport(
             transport=self.transport, router=router, api_key=self.api_key
         )

@@ -275,9 +275,12 @@ class Call(Generic[R]):
         else:
             breaker.abandon(ticket)
 
+    def _take_slot(self) -> Callable[[], None] | None:
+        """The function that frees the slot. It is taken in one step, because two threads may close a stream at once."""
+        return vars(self).pop("_free_slot", None) if self._free_slot else None
+
     def _release_slot(self) -> None:
-        # Taken in one step, because two threads may close a stream at once.
-        if free := self.__dict__.pop("_free_slot", None):
+        if free := self._take_slot():
             free()
 
     def _outcome(self) -> str:

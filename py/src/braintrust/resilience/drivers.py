@@ -4,9 +4,11 @@ A flow is a generator. It yields each step that would do I/O, as a function with
 result or exception. The steps of an async client return awaitables.
 """
 
-from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine, Generator
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Flow = Generator[Callable[[], Any], Any, T]
 
@@ -37,3 +39,25 @@ async def run_async(flow: Flow[T]) -> T:
                 step = flow.send(result)
     except StopIteration as end:
         return end.value  # type: ignore[no-any-return]
+
+
+def blocking(flow: Callable[P, Flow[T]]) -> Callable[P, T]:
+    """The function that runs a flow. It has the flow's name, without a leading underscore."""
+
+    @wraps(flow)
+    def function(*args: P.args, **kwargs: P.kwargs) -> T:
+        return run(flow(*args, **kwargs))
+
+    function.__name__ = flow.__name__.lstrip("_")
+    return function
+
+
+def awaited(flow: Callable[P, Flow[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """`blocking` for an async client."""
+
+    @wraps(flow)
+    async def function(*args: P.args, **kwargs: P.kwargs) -> T:
+        return await run_async(flow(*args, **kwargs))
+
+    function.__name__ = flow.__name__.lstrip("_")
+    return function

@@ -22,3 +22,17 @@ def checked_headers(headers: Mapping[str, str], allow_authorization: bool = Fals
         # Headers travel as Latin-1. Other text goes as its UTF-8 bytes.
         checked[name.lower()] = value if max(value, default="") <= "\xff" else value.encode().decode("latin-1")
     return checked
+
+
+def as_utf8(headers: Mapping[str, str]) -> Mapping[str, str]:
+    """Checked headers for a library that writes UTF-8, which would otherwise encode their text twice."""
+    if "".join(headers.values()).isascii():
+        return headers
+    return {name: _as_utf8(value) for name, value in headers.items()}
+
+
+def _as_utf8(value: str) -> str:
+    try:
+        return value.encode("latin-1").decode()
+    except UnicodeError:
+        return value

@@ -4,6 +4,7 @@ import os
 import socket
 import ssl
 import sys
+from typing import Any
 
 from .config import ClientConfig
 
@@ -13,6 +14,14 @@ SOCKET_OPTIONS = [
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     *((socket.IPPROTO_TCP, getattr(socket, name), n) for name, n in _KEEP_ALIVE.items() if hasattr(socket, name)),
 ]
+
+
+def new_socket(address: tuple[Any, ...]) -> "socket.socket":
+    """A socket with keep-alive on, for one result of `getaddrinfo`."""
+    sock = socket.socket(*address[:3])
+    for option in SOCKET_OPTIONS:
+        sock.setsockopt(*option)
+    return sock
 
 
 class TLSSetupError(ssl.SSLError):

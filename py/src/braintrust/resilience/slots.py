@@ -16,8 +16,11 @@ class Slots:
         self._by_origin: dict[str, Any] = {}
         reset_after_fork(self)
 
-    def _after_fork(self) -> None:
+    def reset(self) -> None:
         self._by_origin = {}
+
+    def _after_fork(self) -> None:
+        self.reset()
 
     def acquire(self, origin: str, seconds: float) -> Any:
         """Wait for a slot, and return the function that frees it."""

@@ -1,6 +1,8 @@
 """A REST call on the resilience engine: its headers, its redirects and its errors."""
 
-from collections.abc import Set
+import weakref
+from collections.abc import Callable, Set
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from braintrust._runtime.about import NAME, VERSION
@@ -15,7 +17,7 @@ from braintrust.resilience.retry import Failure, Stop
 from braintrust.resilience.urls import request_origin
 
 from . import failures
-from .messages import Request, Response
+from .messages import Request, Response, Stream
 from .redirects import send_following
 from .wire.exchange import Exchange, WireChoice
 
@@ -72,11 +74,33 @@ class RestCall(Call[Response]):
     def _accept(self, reply: Response) -> Response:
         reply.request, reply.attempts = self._request, self._attempts
         if reply.stream is not None:
-            # The stream keeps the slot until it is closed.
-            free_slot, self._free_slot = self._free_slot, None
-            reply.stream = failures.guard_stream(self._request, reply.stream, self._attempts, free_slot)
+            reply.stream = self._hand_over(reply.stream)
         self._finish()
         return reply
+
+    def _hand_over(self, stream: Stream) -> Stream:
+        """The stream with the client's own errors. It keeps the slot until it ends, fails, is closed or is dropped."""
+        close_source, free_slot = stream.close, self._take_slot()
+        held = [free_slot] if free_slot else []
+
+        def close() -> None:
+            close_source()
+            with suppress(IndexError):
+                held.pop()()
+
+        chunks = self._guarded(stream.chunks, close, self._request, self._attempts)
+        weakref.finalize(chunks, close).atexit = False
+        return Stream(chunks, close)
+
+    @staticmethod
+    def _guarded(source: Any, close: Callable[[], None], request: Request, attempts: int) -> Any:
+        try:
+            yield from source
+        except AttemptError as broken:
+            error = failures.stream_error(request, broken, attempts)
+            raise error from error.__cause__
+        finally:
+            close()
 
     def _give_up(self, outcome: Response | AttemptError, failure: Failure, stop: Stop) -> Response:
         if isinstance(outcome, Response):

@@ -1,14 +1,11 @@
 """Turns a failed attempt into the caller's error."""
 
-import weakref
-from collections.abc import Callable, Iterator
-
 from braintrust.api import errors
 from braintrust.resilience.errors import EXHAUSTED, MAY_HAVE_RUN, transport_error
 from braintrust.resilience.failures import AttemptError, FailureKind, causes
 from braintrust.resilience.retry import Failure, Stop
 
-from .messages import Request, Response, Stream
+from .messages import Request, Response
 
 _STATUS_ADVICE = {401: "Check the API key (BRAINTRUST_API_KEY): the server does not accept it"}
 _UNREACHABLE = "Check the network, the proxy settings, and the URL (BRAINTRUST_APP_URL, BRAINTRUST_API_URL)"
@@ -41,28 +38,5 @@ def to_error(
     return error
 
 
-def guard_stream(request: Request, stream: Stream, attempts: int, free_slot: Callable[[], None] | None) -> Stream:
-    """The stream with the client's own errors. It is closed, and frees its slot, when it ends, fails or is dropped."""
-    held, close_source = [free_slot], stream.close
-
-    def close() -> None:
-        close_source()
-        try:
-            free = held.pop()
-        except IndexError:
-            return
-        if free is not None:
-            free()
-
-    def chunks(source: Iterator[bytes]) -> Iterator[bytes]:
-        try:
-            yield from source
-        except AttemptError as broken:
-            error = to_error(request, broken, Failure(broken.transient, True), attempts, Stop.UNSAFE)
-            raise error from error.__cause__
-        finally:
-            close()
-
-    guarded = chunks(stream.chunks)
-    weakref.finalize(guarded, close).atexit = False
-    return Stream(guarded, close)
+def stream_error(request: Request, broken: AttemptError, attempts: int) -> errors.BraintrustAPIError:
+    return to_error(request, broken, Failure(broken.transient, True), attempts, Stop.UNSAFE)

@@ -1,6 +1,6 @@
 """Requests and responses as the transport sees them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from braintrust.api.errors import KEPT_HEADERS, BraintrustJSONDecodeError
@@ -47,7 +47,8 @@ class Request:
 class Stream(NamedTuple):
     """A body that is still arriving. `close` may be called from any thread, and more than once."""
 
-    chunks: Iterator[bytes]
+    #: An iterator of bytes, which is async in an async client.
+    chunks: Any
     close: Callable[[], None]
 
 

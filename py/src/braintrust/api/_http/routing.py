@@ -2,6 +2,7 @@
 
 import enum
 
+from braintrust._runtime import env
 from braintrust.resilience.urls import checked_base_url as checked_base_url
 
 
@@ -38,3 +39,21 @@ class EndpointRouter:
 
     def resolve(self, target: RequestTarget, path: str) -> str:
         return f"{self.base_url(target)}/{path.lstrip('/')}"
+
+
+def router_from_settings(app_url: str | None, api_url: str | None, proxy_url: str | None) -> EndpointRouter:
+    return EndpointRouter(
+        app_url or env.text("APP_URL") or env.DEFAULT_APP_URL,
+        api_url or env.text("API_URL"),
+        proxy_url or env.text("PROXY_URL"),
+    )
+
+
+def router_for_api(api_url: str | None, proxy_url: str | None) -> EndpointRouter:
+    """For a client that has no login to learn the API URL from."""
+    router = router_from_settings(None, api_url, proxy_url)
+    if router.api_url is None:
+        raise ValueError(
+            "No API URL. Pass api_url= or set BRAINTRUST_API_URL, or use BraintrustClient and auth.login()."
+        )
+    return router

@@ -1,12 +1,13 @@
 """BTQL queries."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Generic, Literal, TypedDict, TypeVar, cast
 
 from braintrust.api._http.json_bodies import decode_json
-from braintrust.api._http.service import Operation, Response, Service
-from braintrust.api.pagination import Page, Pager, SeenIds
+from braintrust.api._http.service import BaseService, Operation, Response
+from braintrust.api.pagination import AsyncPager, Page, Pager, SeenIds
 from braintrust.api.policies import RetryMode
+from braintrust.resilience.drivers import Flow, awaited, blocking
 
 from .btql import Query, id_names_one_row, limit_of, with_cursor, with_limit
 
@@ -16,6 +17,7 @@ _PAGE_SIZE = 1000
 
 Row = dict[str, Any]
 Format = Literal["json", "jsonl"]
+Rows = TypeVar("Rows", Pager[Row], AsyncPager[Row])
 
 
 class _Rows(TypedDict):
@@ -32,8 +34,10 @@ class QueryResult(_Rows, total=False):
     freshness_state: dict[str, Any]
 
 
-class QueriesAPI(Service):
-    def query(
+class _Queries(BaseService, Generic[Rows]):
+    _pager: Callable[..., Rows]
+
+    def _query(
         self,
         query: Query,
         *,
@@ -43,7 +47,7 @@ class QueriesAPI(Service):
         audit_log: bool | None = None,
         tz_offset: int | None = None,
         extra_body: Mapping[str, object] | None = None,
-    ) -> QueryResult:
+    ) -> Flow[QueryResult]:
         """Run a query, as text or as a tree, and return one page of its result.
 
         `version` reads as of a transaction id, and `audit_log` returns history entries in place of rows.
@@ -60,7 +64,7 @@ class QueriesAPI(Service):
         given = {name: value for name, value in fields.items() if value is not None}
         if taken := sorted(fields.keys() & (extra_body or {}).keys()):
             raise ValueError(f"extra_body cannot hold {taken}: pass each as its own argument")
-        return query_result(self._send(BTQL, body={**given, **(extra_body or {})}), fmt)
+        return query_result((yield self._step(BTQL, body={**given, **(extra_body or {})})), fmt)
 
     def iterate(
         self,
@@ -72,7 +76,7 @@ class QueriesAPI(Service):
         audit_log: bool | None = None,
         tz_offset: int | None = None,
         extra_body: Mapping[str, object] | None = None,
-    ) -> Pager[Row]:
+    ) -> Rows:
         """Iterate lazily over every row of a query. Its `limit` sets the size of a page, not the number of rows.
 
         A row whose `id` an earlier page returned is an older version of it, and is left out.
@@ -85,8 +89,8 @@ class QueriesAPI(Service):
         if limit < 1:
             raise ValueError(f"The query's limit is the size of a page and must be at least 1, got {limit}")
 
-        def read(at: str | None) -> tuple[QueryResult, int]:
-            result = self.query(
+        def fetch(at: str | None) -> Any:
+            return self.query(  # type: ignore[attr-defined]
                 query,
                 fmt=fmt,
                 cursor=at,
@@ -95,9 +99,18 @@ class QueriesAPI(Service):
                 tz_offset=tz_offset,
                 extra_body=extra_body,
             )
-            return result, limit
 
-        return paginate_query(query, read, cursor, is_history=bool(audit_log))
+        return self._pager(fetch, lambda result: _page(result, limit), cursor, _row_filter(query, bool(audit_log)))
+
+
+class QueriesAPI(_Queries[Pager[Row]]):
+    _pager = Pager
+    query = blocking(_Queries._query)
+
+
+class AsyncQueriesAPI(_Queries[AsyncPager[Row]]):
+    _pager = AsyncPager
+    query = awaited(_Queries._query)
 
 
 def query_result(response: Response, fmt: Format = "json") -> QueryResult:
@@ -114,17 +127,20 @@ def paginate_query(
     query: Query, fetch: Callable[[str | None], tuple[QueryResult, int]], cursor: str | None, is_history: bool = False
 ) -> Pager[Row]:
     """The rows of the pages that `fetch` gives for each cursor, each with the limit that it asked for."""
+    return Pager(fetch, lambda answer: _page(*answer), cursor, _row_filter(query, is_history))
 
-    def read(at: str | None) -> Page:
-        result, limit = fetch(at)
-        rows, following = result["data"], result.get("cursor") or None
-        cut_short = (
-            f"The query filled its limit of {limit} rows and the server gave no cursor, so more rows may exist. "
-            "Sorted and aggregate queries cannot be paged: drop the sort, raise the limit, or use queries.query()"
-        )
-        return Page(rows, following, cut_short if len(rows) >= limit and not following else None)
 
-    return Pager(read, cursor, _not_on_earlier_pages() if not is_history and id_names_one_row(query) else list)
+def _page(result: QueryResult, limit: int) -> Page:
+    rows, following = result["data"], result.get("cursor") or None
+    cut_short = (
+        f"The query filled its limit of {limit} rows and the server gave no cursor, so more rows may exist. "
+        "Sorted and aggregate queries cannot be paged: drop the sort, raise the limit, or use queries.query()"
+    )
+    return Page(rows, following, cut_short if len(rows) >= limit and not following else None)
+
+
+def _row_filter(query: Query, is_history: bool) -> Callable[[list[Row]], list[Row]]:
+    return _not_on_earlier_pages() if not is_history and id_names_one_row(query) else list
 
 
 def _check(query: object, fmt: str) -> None:

@@ -13,6 +13,7 @@ from braintrust.resilience.async_engine import GRACE, Timer
 from braintrust.resilience.drivers import Flow, run_async
 from braintrust.resilience.engine import Engine
 from braintrust.resilience.failures import AttemptError, FailureKind
+from braintrust.resilience.headers import as_utf8
 from braintrust.resilience.redirects import private_headers
 
 from .aiohttp_failures import LIBRARY_ERRORS, classify, send_once, timeouts
@@ -60,7 +61,7 @@ class AiohttpCall(NativeCall):
         self._settings, self._is_first = self._own_settings, True
         if headers:
             merged: CIMultiDict[str] = CIMultiDict(self._settings.get("headers") or ())
-            merged.extend({name: value for name, value in headers.items() if name not in merged})
+            merged.extend({name: value for name, value in as_utf8(headers).items() if name not in merged})
             self._settings = {**self._settings, "headers": merged}
 
     async def _send(self) -> Reply:
@@ -91,7 +92,8 @@ class AiohttpCall(NativeCall):
         if self._is_first:
             self._is_first = False
             return send_once(request, handler)
-        self._left_origin |= not self._may_follow(str(request.url), keeps_body=False)
+        if not self._may_follow(str(request.url), keeps_body=False):
+            self._left_origin = True
         return self._withhold(request, partial(send_once, handler=handler))
 
     def _withhold(self, request: Any, handler: Any) -> Any:
@@ -135,6 +137,7 @@ class AiohttpCall(NativeCall):
     async def _read_whole(self, response: Any) -> bytes:
         """`response.read`, and so `text` and `json`: within the attempt's time, and retried like any other attempt."""
         vars(response).pop("read", None)
+        attempts = self._attempts
         self._reading, self._limits.deadline = response, self._attempt_deadline
         if self._finished:
             try:
@@ -145,8 +148,10 @@ class AiohttpCall(NativeCall):
         elif (last := await run_async(self.run(self._first_read(response)))).response is not response:
             reason = f"the body broke off, and asking again gave HTTP {last.status}"
             raise self.fail_stream(AttemptError(FailureKind.CUT_BODY, reason, transient=True), None)
-        body: bytes = await response.read()
-        return body
+        if self._attempts > attempts:
+            # The failed read closed the response, after which aiohttp refuses to give its body a second time.
+            response.read = partial(asyncio.sleep, 0, self._body)
+        return self._body
 
     def _first_read(self, response: Any) -> Flow[Reply]:
         reply: Reply = yield partial(self._read, response)
@@ -155,7 +160,7 @@ class AiohttpCall(NativeCall):
     async def _read(self, response: Any) -> Reply:
         try:
             with Timer(math.inf if response.content.is_eof() else self._limits.time_left()):
-                await response.read()
+                self._body: bytes = await response.read()
         except LIBRARY_ERRORS as error:
             response.close()
             raise classify(error, in_body=True) from error
@@ -174,4 +179,6 @@ class AiohttpCall(NativeCall):
 
     def _decorate(self, error: Any) -> None:
         if isinstance(error, aiohttp.ClientResponseError):
-            vars(error).update({"request_info": None, "history": (), "status": 0, "message": "", "headers": None} | vars(error))
+            vars(error).update(
+                {"request_info": None, "history": (), "status": 0, "message": "", "headers": None} | vars(error)
+            )

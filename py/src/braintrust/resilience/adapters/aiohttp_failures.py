@@ -14,7 +14,7 @@ LIBRARY_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, Timeout
 _BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
-def classify(error: BaseException, in_body: bool = False) -> AttemptError:
+def classify(error: BaseException, in_body: bool = False, sent: bool = True) -> AttemptError:
     if caused_by(error, ContentEncodingError):
         return common.undecodable(error)
     hint = None
@@ -26,7 +26,7 @@ def classify(error: BaseException, in_body: bool = False) -> AttemptError:
         hint = FailureKind.INVALID_REQUEST
     elif isinstance(error, aiohttp.ClientResponseError):
         hint = FailureKind.PROTOCOL
-    return common.classify(error, hint, sent=not isinstance(error, _BEFORE_SENDING), in_body=in_body)
+    return common.classify(error, hint, sent=sent and not isinstance(error, _BEFORE_SENDING), in_body=in_body)
 
 
 async def send_once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

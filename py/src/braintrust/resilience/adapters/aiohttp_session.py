@@ -12,11 +12,15 @@ from braintrust.resilience import network
 from braintrust.resilience.capabilities import Support
 from braintrust.resilience.drivers import run_async
 from braintrust.resilience.engine import Engine
+from braintrust.resilience.headers import as_utf8
 
 from .aiohttp_call import AiohttpCall
 from .base import absolute_url, origin_for
 
-FEATURES: dict[str, Support] = {"redirects": "native", **dict.fromkeys(("write_timeout", "file_replay", "pool_size"), "absent")}
+FEATURES: dict[str, Support] = {
+    "redirects": "native",
+    **dict.fromkeys(("write_timeout", "file_replay", "pool_size"), "absent"),
+}
 OWNED_ARGUMENTS = {
     **{name: f"ClientConfig.{name}" for name in ("base_url", "proxy")},
     **dict.fromkeys(("connector", "connector_owner"), "ClientConfig.max_concurrency, verify and cert"),
@@ -30,9 +34,9 @@ def build(_: Any, engine: Engine, arguments: dict[str, Any]) -> aiohttp.ClientSe
     except RuntimeError:
         raise RuntimeError("aiohttp ties a session to the running loop, so build it inside a coroutine") from None
     config = engine.config
-    headers: CIMultiDict[str] = CIMultiDict(config.headers)
+    headers: CIMultiDict[str] = CIMultiDict(as_utf8(config.headers))
     headers.update(arguments.get("headers") or ())
-    connector = aiohttp.TCPConnector(limit=0, ssl=network.tls_context(config))
+    connector = aiohttp.TCPConnector(limit=0, ssl=network.tls_context(config), socket_factory=network.new_socket)
     session = aiohttp.ClientSession(**{**arguments, "headers": headers}, connector=connector, proxy=config.proxy)
     middlewares = tuple(arguments.get("middlewares", ()))
 
@@ -73,7 +77,7 @@ class _PendingResponse(Coroutine[Any, Any, Any]):
     def send(self, value: Any) -> Any:
         return self._coroutine.send(value)
 
-    def throw(self, *error: Any) -> Any:  # type: ignore[override]
+    def throw(self, *error: Any) -> Any:
         return self._coroutine.throw(*error)
 
     def close(self) -> None:

@@ -85,7 +85,9 @@ class NativeCall(Call[Reply]):
             # A default must not cut short a call whose caller expects it to be slow, such as a model's.
             policy = policy.with_timeout(self._read_timeout)
         self._url, self._rewind = url, rewind
-        super().__init__(engine, options, options.route or method, method, origin, mode if rewind else RetryMode.NONE, policy)
+        super().__init__(
+            engine, options, options.route or method, method, origin, mode if rewind else RetryMode.NONE, policy
+        )
 
     def _start(self, headers: dict[str, str]) -> None:
         """Ready the caller's request for an attempt, with those of `headers` that it does not set itself."""

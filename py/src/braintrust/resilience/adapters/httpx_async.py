@@ -8,7 +8,14 @@ from braintrust.resilience.drivers import run_async
 from braintrust.resilience.engine import Engine
 
 from .base import Reply, origin_for
-from .httpx_call import FEATURES as FEATURES, OWNED_ARGUMENTS as OWNED_ARGUMENTS, HttpxCall, WatchedBody, as_byte_stream, new_client
+from .httpx_call import (
+    FEATURES as FEATURES,
+    OWNED_ARGUMENTS as OWNED_ARGUMENTS,
+    HttpxCall,
+    WatchedBody,
+    as_byte_stream,
+    new_client,
+)
 
 
 def build(httpx: Any, engine: Engine, arguments: dict[str, Any]) -> Any:

@@ -41,7 +41,9 @@ def new_client(httpx: Any, client_type: Any, engine: Engine, arguments: dict[str
 
 @cache
 def _error_types(httpx: Any) -> ErrorTypes:
-    return ErrorTypes(httpx.RequestError, httpx.ConnectError, httpx.ConnectTimeout, httpx.ReadTimeout, httpx.TooManyRedirects)
+    return ErrorTypes(
+        httpx.RequestError, httpx.ConnectError, httpx.ConnectTimeout, httpx.ReadTimeout, httpx.TooManyRedirects
+    )
 
 
 class HttpxCall(NativeCall):

@@ -12,7 +12,14 @@ from braintrust.resilience.engine import Engine
 from braintrust.resilience.limits import LONGEST_WAIT, current_limits, run_within
 
 from .base import Reply, origin_for
-from .httpx_call import FEATURES as FEATURES, OWNED_ARGUMENTS as OWNED_ARGUMENTS, HttpxCall, WatchedBody, as_byte_stream, new_client
+from .httpx_call import (
+    FEATURES as FEATURES,
+    OWNED_ARGUMENTS as OWNED_ARGUMENTS,
+    HttpxCall,
+    WatchedBody,
+    as_byte_stream,
+    new_client,
+)
 
 _SEND_SIZE = 256 * 1024
 _CONNECTED = ("connect_tcp.complete", "start_tls.complete")

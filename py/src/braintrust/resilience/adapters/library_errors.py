@@ -26,10 +26,11 @@ class _InFamily(BaseException):
 
 
 def in_family(
-    plain: BraintrustTransportError, types: tuple[type[BaseException], ...], original: BaseException | None = None
+    plain: BraintrustTransportError, types: tuple[type, ...], original: BaseException | None = None
 ) -> BaseException:
     """`plain`, also an instance of `types`, and with the attributes of the library's `original` error."""
-    both = _combined(type(plain), types)
+    ours: type = type(plain)
+    both = _combined(ours, *types)
     error: BaseException = both.__base__.__new__(both)
     vars(error).update(vars(original) if original else {}, **vars(plain), _plain=plain, _library_types=types)
     error.args = plain.args
@@ -39,6 +40,6 @@ def in_family(
 
 
 @cache
-def _combined(ours: type, types: tuple[type, ...]) -> Any:
+def _combined(ours: type, *types: type) -> Any:
     narrowest = [one for one in dict.fromkeys(types) if not any(t is not one and issubclass(t, one) for t in types)]
     return type(ours.__name__, (_InFamily, ours, *narrowest), {"__module__": ours.__module__})

@@ -80,7 +80,11 @@ def _is_socks(proxy: str | None) -> bool:
 
 class _Call(Urllib3Call):
     _errors = ErrorTypes(
-        requests.RequestException, requests.ConnectionError, requests.ConnectTimeout, requests.ReadTimeout, requests.TooManyRedirects
+        requests.RequestException,
+        requests.ConnectionError,
+        requests.ConnectTimeout,
+        requests.ReadTimeout,
+        requests.TooManyRedirects,
     )
 
     def __init__(self, session: Any, engine: Engine, request: Any, origin: str, settings: dict[str, Any]) -> None:

@@ -44,4 +44,4 @@ def _hint(error: BaseException) -> FailureKind | None:
     is_invalid = caused_by(error, ValueError, exceptions.InvalidHeader)
     if is_invalid and not caused_by(error, exceptions.ProtocolError, exceptions.ProxyError):
         return FailureKind.INVALID_REQUEST
-    return FailureKind.PROTOCOL if caused_by(error, HTTPException) and not caused_by(error, OSError) else None
+    return FailureKind.PROTOCOL if caused_by(error, HTTPException) and not caused_by(error, ConnectionError) else None

@@ -62,7 +62,9 @@ class _Call(Urllib3Call):
     ) -> None:
         retries = settings.pop("retries", None)
         if getattr(retries, "total", retries):
-            raise ValueError("The engine owns the retries of this client. Use a RetryPolicy, or retries=False for none.")
+            raise ValueError(
+                "The engine owns the retries of this client. Use a RetryPolicy, or retries=False for none."
+            )
         self._may_retry = retries is None
         self._manager, self._follows, self._settings = manager, redirect, settings
         self._stream = not settings.pop("preload_content", True)
@@ -104,7 +106,9 @@ class _Call(Urllib3Call):
     def _redirect(self, reply: Reply) -> bool:
         target = redirect_target(self._next_url, reply.headers.get("location"))
         # Like browsers and the other libraries. urllib3 would send a POST again after a 301 or 302.
-        becomes_get = self._next_method != "HEAD" if reply.status == 303 else reply.status < 303 and self._next_method == "POST"
+        becomes_get = (
+            self._next_method != "HEAD" if reply.status == 303 else reply.status < 303 and self._next_method == "POST"
+        )
         if target is None or not self._may_follow(target[0], keeps_body=not becomes_get and self._body is not None):
             return False
         self._next_url = target[0]

@@ -19,7 +19,7 @@ def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
         has_more = False
         while data or has_more:
             if inflater is None or inflater.eof:
-                inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+                inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)  # gzip or deflate, by its header.
             try:
                 plain = inflater.decompress(data, READ_SIZE)
             except zlib.error as error:
