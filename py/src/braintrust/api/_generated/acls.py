@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 17d1472875b800a6769bcce1e7c3fc514a27bb88c3688fad6f65299878fc2759
+# Content SHA-256: 4342eb906b07681669672433843c638622fec0c504a2e824d6cc9f61801434d4
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -133,3 +133,101 @@ class AclsAPI(Service):
     def post_acl(self, *, body: AclItem) -> Acl:
         """`POST /v1/acl`. Retry mode: `IDEMPOTENT_WRITE`."""
         return cast("Acl", self._call(POST_ACL, body=body))
+
+
+class AsyncAclsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"acl_list_org": "starting_after", "get_acl": "starting_after"}
+
+    async def acl_batch_update(self, *, body: AclBatchUpdateRequest | None = None) -> AclBatchUpdateResponse:
+        """`POST /v1/acl/batch_update`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("AclBatchUpdateResponse", await self._call(ACL_BATCH_UPDATE, body=body))
+
+    async def acl_list_org(
+        self,
+        *,
+        limit: int | None = None,
+        ids: str | Sequence[str] | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        object_type: AclListOrgObjectType | None = None,
+        object_id: str | None = None,
+        user_id: str | None = None,
+        group_id: str | None = None,
+        permission: AclListPermission | None = None,
+        restrict_object_type: AclListRestrictObjectType | None = None,
+        role_id: str | None = None,
+        org_name: str | None = None,
+    ) -> AclListOrgResponse:
+        """`GET /v1/acl/list_org`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "AclListOrgResponse",
+            await self._call(
+                ACL_LIST_ORG,
+                query={
+                    "limit": limit,
+                    "ids": ids,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "object_type": object_type,
+                    "object_id": object_id,
+                    "user_id": user_id,
+                    "group_id": group_id,
+                    "permission": permission,
+                    "restrict_object_type": restrict_object_type,
+                    "role_id": role_id,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def delete_acl(self, *, body: AclItem) -> Acl:
+        """`DELETE /v1/acl`. Retry mode: `NONE`."""
+        return cast("Acl", await self._call(DELETE_ACL, body=body))
+
+    async def delete_acl_id(self, acl_id: str) -> Acl:
+        """`DELETE /v1/acl/{acl_id}`. Retry mode: `NONE`."""
+        return cast("Acl", await self._call(DELETE_ACL_ID, path=(acl_id,)))
+
+    async def get_acl(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        object_type: AclObjectType,
+        object_id: str,
+        user_id: str | None = None,
+        group_id: str | None = None,
+        permission: AclListPermission | None = None,
+        restrict_object_type: AclListRestrictObjectType | None = None,
+        role_id: str | None = None,
+    ) -> GetAclResponse:
+        """`GET /v1/acl`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetAclResponse",
+            await self._call(
+                GET_ACL,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "object_type": object_type,
+                    "object_id": object_id,
+                    "user_id": user_id,
+                    "group_id": group_id,
+                    "permission": permission,
+                    "restrict_object_type": restrict_object_type,
+                    "role_id": role_id,
+                },
+            ),
+        )
+
+    async def get_acl_id(self, acl_id: str) -> Acl:
+        """`GET /v1/acl/{acl_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Acl", await self._call(GET_ACL_ID, path=(acl_id,)))
+
+    async def post_acl(self, *, body: AclItem) -> Acl:
+        """`POST /v1/acl`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("Acl", await self._call(POST_ACL, body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: e904728e18f7373a3534fee81019eabae840fc218c7856211b24c4541cd02747
+# Content SHA-256: 1f71a1a92e3abdcc6585842a1dc6268c2ad9749872479a0e1544a5603b0c6251
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -73,3 +73,53 @@ class AgentsAPI(Service):
     def put_agent(self, *, body: CreateAgent) -> Agent:
         """`PUT /v1/agent`. Retry mode: `NONE`."""
         return cast("Agent", self._call(PUT_AGENT, body=body))
+
+
+class AsyncAgentsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_agent": "starting_after"}
+
+    async def delete_agent_id(self, agent_id: str) -> Agent:
+        """`DELETE /v1/agent/{agent_id}`. Retry mode: `NONE`."""
+        return cast("Agent", await self._call(DELETE_AGENT_ID, path=(agent_id,)))
+
+    async def get_agent(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        agent_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetAgentResponse:
+        """`GET /v1/agent`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetAgentResponse",
+            await self._call(
+                GET_AGENT,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "agent_name": agent_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_agent_id(self, agent_id: str) -> Agent:
+        """`GET /v1/agent/{agent_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Agent", await self._call(GET_AGENT_ID, path=(agent_id,)))
+
+    async def patch_agent_id(self, agent_id: str, *, body: PatchAgent | None = None) -> Agent:
+        """`PATCH /v1/agent/{agent_id}`. Retry mode: `NONE`."""
+        return cast("Agent", await self._call(PATCH_AGENT_ID, path=(agent_id,), body=body))
+
+    async def post_agent(self, *, body: CreateAgent) -> Agent:
+        """`POST /v1/agent`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("Agent", await self._call(POST_AGENT, body=body))
+
+    async def put_agent(self, *, body: CreateAgent) -> Agent:
+        """`PUT /v1/agent`. Retry mode: `NONE`."""
+        return cast("Agent", await self._call(PUT_AGENT, body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: db4db622c773342b493494f0f8d448e6723cc969f120b9f7b5ffcd4e6f1a0bcd
+# Content SHA-256: 60e431a10a3b1a3059933cc46c1fc1d458dc4a77f7b0c2726b7776e76f5c85d5
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -86,3 +86,59 @@ class AiSecretsAPI(Service):
     def put_ai_secret(self, *, body: CreateAISecret) -> AISecret:
         """`PUT /v1/ai_secret`. Retry mode: `NONE`."""
         return cast("AISecret", self._call(PUT_AI_SECRET, body=body))
+
+
+class AsyncAiSecretsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_ai_secret": "starting_after"}
+
+    async def delete_ai_secret(self, *, body: DeleteAISecret) -> AISecret:
+        """`DELETE /v1/ai_secret`. Retry mode: `NONE`."""
+        return cast("AISecret", await self._call(DELETE_AI_SECRET, body=body))
+
+    async def delete_ai_secret_id(self, ai_secret_id: str) -> AISecret:
+        """`DELETE /v1/ai_secret/{ai_secret_id}`. Retry mode: `NONE`."""
+        return cast("AISecret", await self._call(DELETE_AI_SECRET_ID, path=(ai_secret_id,)))
+
+    async def get_ai_secret(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        ai_secret_name: str | None = None,
+        org_name: str | None = None,
+        ai_secret_type: str | Sequence[str] | None = None,
+    ) -> GetAiSecretResponse:
+        """`GET /v1/ai_secret`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetAiSecretResponse",
+            await self._call(
+                GET_AI_SECRET,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "ai_secret_name": ai_secret_name,
+                    "org_name": org_name,
+                    "ai_secret_type": ai_secret_type,
+                },
+            ),
+        )
+
+    async def get_ai_secret_id(self, ai_secret_id: str) -> AISecret:
+        """`GET /v1/ai_secret/{ai_secret_id}`. Retry mode: `SAFE_READ`."""
+        return cast("AISecret", await self._call(GET_AI_SECRET_ID, path=(ai_secret_id,)))
+
+    async def patch_ai_secret_id(self, ai_secret_id: str, *, body: PatchAISecret | None = None) -> AISecret:
+        """`PATCH /v1/ai_secret/{ai_secret_id}`. Retry mode: `NONE`."""
+        return cast("AISecret", await self._call(PATCH_AI_SECRET_ID, path=(ai_secret_id,), body=body))
+
+    async def post_ai_secret(self, *, body: CreateAISecret) -> AISecret:
+        """`POST /v1/ai_secret`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("AISecret", await self._call(POST_AI_SECRET, body=body))
+
+    async def put_ai_secret(self, *, body: CreateAISecret) -> AISecret:
+        """`PUT /v1/ai_secret`. Retry mode: `NONE`."""
+        return cast("AISecret", await self._call(PUT_AI_SECRET, body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 1135137a79d5b37271c2a11dbf70b801510f05cfb509a50105b3a4d813468398
+# Content SHA-256: 3e8ebaa5c56ac0335bd09e0f08bd84b4c8e6261729d4ba4b006912ed0ac65c99
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -58,3 +58,41 @@ class ApiKeysAPI(Service):
     def get_api_key_id(self, api_key_id: str) -> ApiKey:
         """`GET /v1/api_key/{api_key_id}`. Retry mode: `SAFE_READ`."""
         return cast("ApiKey", self._call(GET_API_KEY_ID, path=(api_key_id,)))
+
+
+class AsyncApiKeysAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_api_key": "starting_after"}
+
+    async def delete_api_key_id(self, api_key_id: str) -> ApiKey:
+        """`DELETE /v1/api_key/{api_key_id}`. Retry mode: `NONE`."""
+        return cast("ApiKey", await self._call(DELETE_API_KEY_ID, path=(api_key_id,)))
+
+    async def get_api_key(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        api_key_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetApiKeyResponse:
+        """`GET /v1/api_key`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetApiKeyResponse",
+            await self._call(
+                GET_API_KEY,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "api_key_name": api_key_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_api_key_id(self, api_key_id: str) -> ApiKey:
+        """`GET /v1/api_key/{api_key_id}`. Retry mode: `SAFE_READ`."""
+        return cast("ApiKey", await self._call(GET_API_KEY_ID, path=(api_key_id,)))

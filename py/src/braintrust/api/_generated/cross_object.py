@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: f9f0876408f051d57013e5acac0e46a0a96dd97f7c9d743702f938db35f4dd3b
+# Content SHA-256: 5e1dfcac0315fa718ddf803b5503945aa41c7d166be7cd3bbd80c699b9f60d17
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -21,3 +21,11 @@ class CrossObjectAPI(Service):
     def post_cross_object_insert(self, *, body: CrossObjectInsertRequest | None = None) -> CrossObjectInsertResponse:
         """`POST /v1/insert`. Retry mode: `NONE`."""
         return cast("CrossObjectInsertResponse", self._call(POST_CROSS_OBJECT_INSERT, body=body))
+
+
+class AsyncCrossObjectAPI(AsyncService):
+    async def post_cross_object_insert(
+        self, *, body: CrossObjectInsertRequest | None = None
+    ) -> CrossObjectInsertResponse:
+        """`POST /v1/insert`. Retry mode: `NONE`."""
+        return cast("CrossObjectInsertResponse", await self._call(POST_CROSS_OBJECT_INSERT, body=body))

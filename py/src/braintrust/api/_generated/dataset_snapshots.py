@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: fa17e362ce806fa411b698bb8ff86066117ff1d105e1b522f0eba3df8331f288
+# Content SHA-256: bcdccacc7add37d3caaa1ca64400a942fc3d9b7f537658ac784ebd3acad06a2e
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -86,3 +86,57 @@ class DatasetSnapshotsAPI(Service):
     def put_dataset_snapshot(self, *, body: CreateDatasetSnapshot) -> DatasetSnapshot:
         """`PUT /v1/dataset_snapshot`. Retry mode: `NONE`."""
         return cast("DatasetSnapshot", self._call(PUT_DATASET_SNAPSHOT, body=body))
+
+
+class AsyncDatasetSnapshotsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_dataset_snapshot": "starting_after"}
+
+    async def delete_dataset_snapshot_id(self, dataset_snapshot_id: str) -> DatasetSnapshot:
+        """`DELETE /v1/dataset_snapshot/{dataset_snapshot_id}`. Retry mode: `NONE`."""
+        return cast("DatasetSnapshot", await self._call(DELETE_DATASET_SNAPSHOT_ID, path=(dataset_snapshot_id,)))
+
+    async def get_dataset_snapshot(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        dataset_snapshot_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetDatasetSnapshotResponse:
+        """`GET /v1/dataset_snapshot`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetDatasetSnapshotResponse",
+            await self._call(
+                GET_DATASET_SNAPSHOT,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "dataset_snapshot_name": dataset_snapshot_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_dataset_snapshot_id(self, dataset_snapshot_id: str) -> DatasetSnapshot:
+        """`GET /v1/dataset_snapshot/{dataset_snapshot_id}`. Retry mode: `SAFE_READ`."""
+        return cast("DatasetSnapshot", await self._call(GET_DATASET_SNAPSHOT_ID, path=(dataset_snapshot_id,)))
+
+    async def patch_dataset_snapshot_id(
+        self, dataset_snapshot_id: str, *, body: PatchDatasetSnapshot | None = None
+    ) -> DatasetSnapshot:
+        """`PATCH /v1/dataset_snapshot/{dataset_snapshot_id}`. Retry mode: `NONE`."""
+        return cast(
+            "DatasetSnapshot", await self._call(PATCH_DATASET_SNAPSHOT_ID, path=(dataset_snapshot_id,), body=body)
+        )
+
+    async def post_dataset_snapshot(self, *, body: CreateDatasetSnapshot) -> DatasetSnapshot:
+        """`POST /v1/dataset_snapshot`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("DatasetSnapshot", await self._call(POST_DATASET_SNAPSHOT, body=body))
+
+    async def put_dataset_snapshot(self, *, body: CreateDatasetSnapshot) -> DatasetSnapshot:
+        """`PUT /v1/dataset_snapshot`. Retry mode: `NONE`."""
+        return cast("DatasetSnapshot", await self._call(PUT_DATASET_SNAPSHOT, body=body))

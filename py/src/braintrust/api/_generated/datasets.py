@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: da547a299e2a138ccf4ef38f6b8c16f53fa829a97f96df252c21a443ef47041a
+# Content SHA-256: a300fcc0e26bfe1d40b92611c0743cbc63a7a947b6a2b92ce02e8f4078a646f0
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -142,3 +142,104 @@ class DatasetsAPI(Service):
     def post_dataset_id_insert(self, dataset_id: str, *, body: InsertDatasetEventRequest) -> InsertEventsResponse:
         """`POST /v1/dataset/{dataset_id}/insert`. Retry mode: `NONE`."""
         return cast("InsertEventsResponse", self._call(POST_DATASET_ID_INSERT, path=(dataset_id,), body=body))
+
+
+class AsyncDatasetsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_dataset": "starting_after", "post_dataset_id_fetch": "cursor"}
+
+    async def delete_dataset_id(self, dataset_id: str) -> Dataset:
+        """`DELETE /v1/dataset/{dataset_id}`. Retry mode: `NONE`."""
+        return cast("Dataset", await self._call(DELETE_DATASET_ID, path=(dataset_id,)))
+
+    async def get_dataset(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        dataset_name: str | None = None,
+        project_name: str | None = None,
+        project_id: str | None = None,
+        org_name: str | None = None,
+    ) -> GetDatasetResponse:
+        """`GET /v1/dataset`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetDatasetResponse",
+            await self._call(
+                GET_DATASET,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "dataset_name": dataset_name,
+                    "project_name": project_name,
+                    "project_id": project_id,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_dataset_id(self, dataset_id: str) -> Dataset:
+        """`GET /v1/dataset/{dataset_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Dataset", await self._call(GET_DATASET_ID, path=(dataset_id,)))
+
+    async def get_dataset_id_fetch(
+        self,
+        dataset_id: str,
+        *,
+        limit: int | None = None,
+        max_xact_id: str | None = None,
+        max_root_span_id: str | None = None,
+        version: str | None = None,
+    ) -> FetchDatasetEventsResponse:
+        """`GET /v1/dataset/{dataset_id}/fetch`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "FetchDatasetEventsResponse",
+            await self._call(
+                GET_DATASET_ID_FETCH,
+                path=(dataset_id,),
+                query={
+                    "limit": limit,
+                    "max_xact_id": max_xact_id,
+                    "max_root_span_id": max_root_span_id,
+                    "version": version,
+                },
+            ),
+        )
+
+    async def get_dataset_id_summarize(
+        self, dataset_id: str, *, summarize_data: bool | None = None
+    ) -> SummarizeDatasetResponse:
+        """`GET /v1/dataset/{dataset_id}/summarize`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "SummarizeDatasetResponse",
+            await self._call(GET_DATASET_ID_SUMMARIZE, path=(dataset_id,), query={"summarize_data": summarize_data}),
+        )
+
+    async def patch_dataset_id(self, dataset_id: str, *, body: PatchDataset | None = None) -> Dataset:
+        """`PATCH /v1/dataset/{dataset_id}`. Retry mode: `NONE`."""
+        return cast("Dataset", await self._call(PATCH_DATASET_ID, path=(dataset_id,), body=body))
+
+    async def post_dataset(self, *, body: CreateDataset) -> Dataset:
+        """`POST /v1/dataset`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("Dataset", await self._call(POST_DATASET, body=body))
+
+    async def post_dataset_id_feedback(
+        self, dataset_id: str, *, body: FeedbackDatasetEventRequest
+    ) -> FeedbackResponseSchema:
+        """`POST /v1/dataset/{dataset_id}/feedback`. Retry mode: `NONE`."""
+        return cast("FeedbackResponseSchema", await self._call(POST_DATASET_ID_FEEDBACK, path=(dataset_id,), body=body))
+
+    async def post_dataset_id_fetch(
+        self, dataset_id: str, *, body: FetchEventsRequest | None = None
+    ) -> FetchDatasetEventsResponse:
+        """`POST /v1/dataset/{dataset_id}/fetch`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "FetchDatasetEventsResponse", await self._call(POST_DATASET_ID_FETCH, path=(dataset_id,), body=body)
+        )
+
+    async def post_dataset_id_insert(self, dataset_id: str, *, body: InsertDatasetEventRequest) -> InsertEventsResponse:
+        """`POST /v1/dataset/{dataset_id}/insert`. Retry mode: `NONE`."""
+        return cast("InsertEventsResponse", await self._call(POST_DATASET_ID_INSERT, path=(dataset_id,), body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 4a47da7a444c423a2f54d73faf9ee08353d30fcbbb8b960cf779c7d7a4b620ef
+# Content SHA-256: 99752d50984fa1798d33d87caa145f974000f0ab70cd2e7978f6cfd793792eb5
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -78,3 +78,51 @@ class EnvVarsAPI(Service):
     def put_env_var(self, *, body: PutEnvVarRequest) -> EnvVar:
         """`PUT /v1/env_var`. Retry mode: `NONE`."""
         return cast("EnvVar", self._call(PUT_ENV_VAR, body=body))
+
+
+class AsyncEnvVarsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_env_var": "whole"}
+
+    async def delete_env_var_id(self, env_var_id: str) -> EnvVar:
+        """`DELETE /v1/env_var/{env_var_id}`. Retry mode: `NONE`."""
+        return cast("EnvVar", await self._call(DELETE_ENV_VAR_ID, path=(env_var_id,)))
+
+    async def get_env_var(
+        self,
+        *,
+        limit: int | None = None,
+        ids: str | Sequence[str] | None = None,
+        env_var_name: str | None = None,
+        object_type: EnvVarObjectType | None = None,
+        object_id: str | None = None,
+    ) -> GetEnvVarResponse:
+        """`GET /v1/env_var`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetEnvVarResponse",
+            await self._call(
+                GET_ENV_VAR,
+                query={
+                    "limit": limit,
+                    "ids": ids,
+                    "env_var_name": env_var_name,
+                    "object_type": object_type,
+                    "object_id": object_id,
+                },
+            ),
+        )
+
+    async def get_env_var_id(self, env_var_id: str) -> EnvVar:
+        """`GET /v1/env_var/{env_var_id}`. Retry mode: `SAFE_READ`."""
+        return cast("EnvVar", await self._call(GET_ENV_VAR_ID, path=(env_var_id,)))
+
+    async def patch_env_var_id(self, env_var_id: str, *, body: PatchEnvVarIdRequest) -> EnvVar:
+        """`PATCH /v1/env_var/{env_var_id}`. Retry mode: `NONE`."""
+        return cast("EnvVar", await self._call(PATCH_ENV_VAR_ID, path=(env_var_id,), body=body))
+
+    async def post_env_var(self, *, body: PostEnvVarRequest) -> EnvVar:
+        """`POST /v1/env_var`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("EnvVar", await self._call(POST_ENV_VAR, body=body))
+
+    async def put_env_var(self, *, body: PutEnvVarRequest) -> EnvVar:
+        """`PUT /v1/env_var`. Retry mode: `NONE`."""
+        return cast("EnvVar", await self._call(PUT_ENV_VAR, body=body))

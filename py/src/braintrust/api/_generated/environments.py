@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 9111787151f45f0787353a8bc0f4ec127e89b97ec7d0c971293a39b50c609b94
+# Content SHA-256: b3853a9500ed924964f0627113507f67307aa114facee5457a437e8b753b9d38
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -56,3 +56,32 @@ class EnvironmentsAPI(Service):
     def update_environment(self, environment_id: str, *, body: PatchEnvironment | None = None) -> Environment:
         """`PATCH /environment/{environment_id}`. Retry mode: `NONE`."""
         return cast("Environment", self._call(UPDATE_ENVIRONMENT, path=(environment_id,), body=body))
+
+
+class AsyncEnvironmentsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"list_environments": "whole"}
+
+    async def create_environment(self, *, body: CreateEnvironment) -> Environment:
+        """`POST /environment`. Retry mode: `NONE`."""
+        return cast("Environment", await self._call(CREATE_ENVIRONMENT, body=body))
+
+    async def delete_environment(self, environment_id: str) -> Environment:
+        """`DELETE /environment/{environment_id}`. Retry mode: `NONE`."""
+        return cast("Environment", await self._call(DELETE_ENVIRONMENT, path=(environment_id,)))
+
+    async def get_environment(self, environment_id: str) -> Environment:
+        """`GET /environment/{environment_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Environment", await self._call(GET_ENVIRONMENT, path=(environment_id,)))
+
+    async def list_environments(
+        self, *, ids: str | Sequence[str] | None = None, name: str | None = None, org_name: str | None = None
+    ) -> ListEnvironmentsResponse:
+        """`GET /environment`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "ListEnvironmentsResponse",
+            await self._call(LIST_ENVIRONMENTS, query={"ids": ids, "name": name, "org_name": org_name}),
+        )
+
+    async def update_environment(self, environment_id: str, *, body: PatchEnvironment | None = None) -> Environment:
+        """`PATCH /environment/{environment_id}`. Retry mode: `NONE`."""
+        return cast("Environment", await self._call(UPDATE_ENVIRONMENT, path=(environment_id,), body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: c00a750c437c9a85b5fb3665d0c8f7dc84587feb7c630ec166e7e368363a60e3
+# Content SHA-256: bb3a343ff847d1e736080f9b33da11d7835ffbe903d522951e33c335991fdb35
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -154,3 +154,115 @@ class ExperimentsAPI(Service):
     ) -> InsertEventsResponse:
         """`POST /v1/experiment/{experiment_id}/insert`. Retry mode: `NONE`."""
         return cast("InsertEventsResponse", self._call(POST_EXPERIMENT_ID_INSERT, path=(experiment_id,), body=body))
+
+
+class AsyncExperimentsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_experiment": "starting_after", "post_experiment_id_fetch": "cursor"}
+
+    async def delete_experiment_id(self, experiment_id: str) -> Experiment:
+        """`DELETE /v1/experiment/{experiment_id}`. Retry mode: `NONE`."""
+        return cast("Experiment", await self._call(DELETE_EXPERIMENT_ID, path=(experiment_id,)))
+
+    async def get_experiment(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        experiment_name: str | None = None,
+        project_name: str | None = None,
+        project_id: str | None = None,
+        org_name: str | None = None,
+    ) -> GetExperimentResponse:
+        """`GET /v1/experiment`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetExperimentResponse",
+            await self._call(
+                GET_EXPERIMENT,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "experiment_name": experiment_name,
+                    "project_name": project_name,
+                    "project_id": project_id,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_experiment_id(self, experiment_id: str) -> Experiment:
+        """`GET /v1/experiment/{experiment_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Experiment", await self._call(GET_EXPERIMENT_ID, path=(experiment_id,)))
+
+    async def get_experiment_id_fetch(
+        self,
+        experiment_id: str,
+        *,
+        limit: int | None = None,
+        max_xact_id: str | None = None,
+        max_root_span_id: str | None = None,
+        version: str | None = None,
+    ) -> FetchExperimentEventsResponse:
+        """`GET /v1/experiment/{experiment_id}/fetch`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "FetchExperimentEventsResponse",
+            await self._call(
+                GET_EXPERIMENT_ID_FETCH,
+                path=(experiment_id,),
+                query={
+                    "limit": limit,
+                    "max_xact_id": max_xact_id,
+                    "max_root_span_id": max_root_span_id,
+                    "version": version,
+                },
+            ),
+        )
+
+    async def get_experiment_id_summarize(
+        self, experiment_id: str, *, summarize_scores: bool | None = None, comparison_experiment_id: str | None = None
+    ) -> SummarizeExperimentResponse:
+        """`GET /v1/experiment/{experiment_id}/summarize`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "SummarizeExperimentResponse",
+            await self._call(
+                GET_EXPERIMENT_ID_SUMMARIZE,
+                path=(experiment_id,),
+                query={"summarize_scores": summarize_scores, "comparison_experiment_id": comparison_experiment_id},
+            ),
+        )
+
+    async def patch_experiment_id(self, experiment_id: str, *, body: PatchExperiment | None = None) -> Experiment:
+        """`PATCH /v1/experiment/{experiment_id}`. Retry mode: `NONE`."""
+        return cast("Experiment", await self._call(PATCH_EXPERIMENT_ID, path=(experiment_id,), body=body))
+
+    async def post_experiment(self, *, body: CreateExperiment) -> Experiment:
+        """`POST /v1/experiment`. Retry mode: `NONE`."""
+        return cast("Experiment", await self._call(POST_EXPERIMENT, body=body))
+
+    async def post_experiment_id_feedback(
+        self, experiment_id: str, *, body: FeedbackExperimentEventRequest
+    ) -> FeedbackResponseSchema:
+        """`POST /v1/experiment/{experiment_id}/feedback`. Retry mode: `NONE`."""
+        return cast(
+            "FeedbackResponseSchema", await self._call(POST_EXPERIMENT_ID_FEEDBACK, path=(experiment_id,), body=body)
+        )
+
+    async def post_experiment_id_fetch(
+        self, experiment_id: str, *, body: FetchEventsRequest | None = None
+    ) -> FetchExperimentEventsResponse:
+        """`POST /v1/experiment/{experiment_id}/fetch`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "FetchExperimentEventsResponse",
+            await self._call(POST_EXPERIMENT_ID_FETCH, path=(experiment_id,), body=body),
+        )
+
+    async def post_experiment_id_insert(
+        self, experiment_id: str, *, body: InsertExperimentEventRequest
+    ) -> InsertEventsResponse:
+        """`POST /v1/experiment/{experiment_id}/insert`. Retry mode: `NONE`."""
+        return cast(
+            "InsertEventsResponse", await self._call(POST_EXPERIMENT_ID_INSERT, path=(experiment_id,), body=body)
+        )

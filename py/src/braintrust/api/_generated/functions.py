@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 40328d2fcd9b7bdccacef999ad7ae3c9dd4325ce348ba98f9856d8776f4fd5a8
+# Content SHA-256: 27a3368786ec391b480bc4f4ecbb27cdca2eb6a283a6c6cb1032706e6eab5362
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -88,3 +88,70 @@ class FunctionsAPI(Service):
     def put_function(self, *, body: CreateFunction) -> Function:
         """`PUT /v1/function`. Retry mode: `NONE`."""
         return cast("Function", self._call(PUT_FUNCTION, body=body))
+
+
+class AsyncFunctionsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_function": "starting_after"}
+
+    async def delete_function_id(self, function_id: str) -> Function:
+        """`DELETE /v1/function/{function_id}`. Retry mode: `NONE`."""
+        return cast("Function", await self._call(DELETE_FUNCTION_ID, path=(function_id,)))
+
+    async def get_function(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        function_name: str | None = None,
+        project_name: str | None = None,
+        project_id: str | None = None,
+        slug: str | None = None,
+        version: str | None = None,
+        environment: str | None = None,
+        org_name: str | None = None,
+    ) -> GetFunctionResponse:
+        """`GET /v1/function`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetFunctionResponse",
+            await self._call(
+                GET_FUNCTION,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "function_name": function_name,
+                    "project_name": project_name,
+                    "project_id": project_id,
+                    "slug": slug,
+                    "version": version,
+                    "environment": environment,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_function_id(
+        self, function_id: str, *, version: str | None = None, environment: str | None = None
+    ) -> Function:
+        """`GET /v1/function/{function_id}`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "Function",
+            await self._call(
+                GET_FUNCTION_ID, path=(function_id,), query={"version": version, "environment": environment}
+            ),
+        )
+
+    async def patch_function_id(self, function_id: str, *, body: PatchFunction | None = None) -> Function:
+        """`PATCH /v1/function/{function_id}`. Retry mode: `NONE`."""
+        return cast("Function", await self._call(PATCH_FUNCTION_ID, path=(function_id,), body=body))
+
+    async def post_function(self, *, body: CreateFunction) -> Function:
+        """`POST /v1/function`. Retry mode: `NONE`."""
+        return cast("Function", await self._call(POST_FUNCTION, body=body))
+
+    async def put_function(self, *, body: CreateFunction) -> Function:
+        """`PUT /v1/function`. Retry mode: `NONE`."""
+        return cast("Function", await self._call(PUT_FUNCTION, body=body))

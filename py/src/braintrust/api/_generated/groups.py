@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 2a49157e01190bfaf3cc7cb0c183f55a63d9c00cf1898f531c8d66aa3ccbf926
+# Content SHA-256: 241f940914e5e63fd6c89c8587c6a2982ae40383c2479222cd9b1ba33059a05f
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -73,3 +73,53 @@ class GroupsAPI(Service):
     def put_group(self, *, body: CreateGroup) -> Group:
         """`PUT /v1/group`. Retry mode: `NONE`."""
         return cast("Group", self._call(PUT_GROUP, body=body))
+
+
+class AsyncGroupsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_group": "starting_after"}
+
+    async def delete_group_id(self, group_id: str) -> Group:
+        """`DELETE /v1/group/{group_id}`. Retry mode: `NONE`."""
+        return cast("Group", await self._call(DELETE_GROUP_ID, path=(group_id,)))
+
+    async def get_group(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        group_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetGroupResponse:
+        """`GET /v1/group`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetGroupResponse",
+            await self._call(
+                GET_GROUP,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "group_name": group_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_group_id(self, group_id: str) -> Group:
+        """`GET /v1/group/{group_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Group", await self._call(GET_GROUP_ID, path=(group_id,)))
+
+    async def patch_group_id(self, group_id: str, *, body: PatchGroup | None = None) -> Group:
+        """`PATCH /v1/group/{group_id}`. Retry mode: `NONE`."""
+        return cast("Group", await self._call(PATCH_GROUP_ID, path=(group_id,), body=body))
+
+    async def post_group(self, *, body: CreateGroup) -> Group:
+        """`POST /v1/group`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("Group", await self._call(POST_GROUP, body=body))
+
+    async def put_group(self, *, body: CreateGroup) -> Group:
+        """`PUT /v1/group`. Retry mode: `NONE`."""
+        return cast("Group", await self._call(PUT_GROUP, body=body))

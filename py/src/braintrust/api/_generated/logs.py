@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: e53f7d236a30fc539930ce85fd1bd0a92dc6e592f9b652672c42556e05d227a4
+# Content SHA-256: a081da2d41e70a3e63824a0c59834e1aef6a13d0ab2d4c43055ae0e96b591db6
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -82,3 +82,56 @@ class LogsAPI(Service):
     ) -> InsertEventsResponse:
         """`POST /v1/project_logs/{project_id}/insert`. Retry mode: `NONE`."""
         return cast("InsertEventsResponse", self._call(POST_PROJECT_LOGS_ID_INSERT, path=(project_id,), body=body))
+
+
+class AsyncLogsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"post_project_logs_id_fetch": "cursor"}
+
+    async def get_project_logs_id_fetch(
+        self,
+        project_id: str,
+        *,
+        limit: int | None = None,
+        max_xact_id: str | None = None,
+        max_root_span_id: str | None = None,
+        version: str | None = None,
+    ) -> FetchProjectLogsEventsResponse:
+        """`GET /v1/project_logs/{project_id}/fetch`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "FetchProjectLogsEventsResponse",
+            await self._call(
+                GET_PROJECT_LOGS_ID_FETCH,
+                path=(project_id,),
+                query={
+                    "limit": limit,
+                    "max_xact_id": max_xact_id,
+                    "max_root_span_id": max_root_span_id,
+                    "version": version,
+                },
+            ),
+        )
+
+    async def post_project_logs_id_feedback(
+        self, project_id: str, *, body: FeedbackProjectLogsEventRequest
+    ) -> FeedbackResponseSchema:
+        """`POST /v1/project_logs/{project_id}/feedback`. Retry mode: `NONE`."""
+        return cast(
+            "FeedbackResponseSchema", await self._call(POST_PROJECT_LOGS_ID_FEEDBACK, path=(project_id,), body=body)
+        )
+
+    async def post_project_logs_id_fetch(
+        self, project_id: str, *, body: FetchEventsRequest | None = None
+    ) -> FetchProjectLogsEventsResponse:
+        """`POST /v1/project_logs/{project_id}/fetch`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "FetchProjectLogsEventsResponse",
+            await self._call(POST_PROJECT_LOGS_ID_FETCH, path=(project_id,), body=body),
+        )
+
+    async def post_project_logs_id_insert(
+        self, project_id: str, *, body: InsertProjectLogsEventRequest
+    ) -> InsertEventsResponse:
+        """`POST /v1/project_logs/{project_id}/insert`. Retry mode: `NONE`."""
+        return cast(
+            "InsertEventsResponse", await self._call(POST_PROJECT_LOGS_ID_INSERT, path=(project_id,), body=body)
+        )

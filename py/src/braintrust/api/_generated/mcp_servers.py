@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 45d7421b0145e3c014f5ad05cb4227a1febd76c19089996ffad4b9fc0e231893
+# Content SHA-256: 1f3dc7420028ec128aa91df48d42dc8fda56bcfad5153c795551a31cf5a92a43
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -78,3 +78,53 @@ class McpServersAPI(Service):
     def put_mcp_server(self, *, body: CreateMCPServer) -> MCPServer:
         """`PUT /v1/mcp_server`. Retry mode: `NONE`."""
         return cast("MCPServer", self._call(PUT_MCP_SERVER, body=body))
+
+
+class AsyncMcpServersAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_mcp_server": "starting_after"}
+
+    async def delete_mcp_server_id(self, mcp_server_id: str) -> MCPServer:
+        """`DELETE /v1/mcp_server/{mcp_server_id}`. Retry mode: `NONE`."""
+        return cast("MCPServer", await self._call(DELETE_MCP_SERVER_ID, path=(mcp_server_id,)))
+
+    async def get_mcp_server(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        mcp_server_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetMcpServerResponse:
+        """`GET /v1/mcp_server`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetMcpServerResponse",
+            await self._call(
+                GET_MCP_SERVER,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "mcp_server_name": mcp_server_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_mcp_server_id(self, mcp_server_id: str) -> MCPServer:
+        """`GET /v1/mcp_server/{mcp_server_id}`. Retry mode: `SAFE_READ`."""
+        return cast("MCPServer", await self._call(GET_MCP_SERVER_ID, path=(mcp_server_id,)))
+
+    async def patch_mcp_server_id(self, mcp_server_id: str, *, body: PatchMCPServer | None = None) -> MCPServer:
+        """`PATCH /v1/mcp_server/{mcp_server_id}`. Retry mode: `NONE`."""
+        return cast("MCPServer", await self._call(PATCH_MCP_SERVER_ID, path=(mcp_server_id,), body=body))
+
+    async def post_mcp_server(self, *, body: CreateMCPServer) -> MCPServer:
+        """`POST /v1/mcp_server`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("MCPServer", await self._call(POST_MCP_SERVER, body=body))
+
+    async def put_mcp_server(self, *, body: CreateMCPServer) -> MCPServer:
+        """`PUT /v1/mcp_server`. Retry mode: `NONE`."""
+        return cast("MCPServer", await self._call(PUT_MCP_SERVER, body=body))

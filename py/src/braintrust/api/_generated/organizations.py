@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 54bb4395b1cadf56bbf31e51ea3bb0af4c9fe036be762b822189f36851ad52d9
+# Content SHA-256: cb03aa09c43cc25c1ac5871fa80a676968663082d97d491264c2fbc9bd2edf2c
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -69,3 +69,47 @@ class OrganizationsAPI(Service):
     ) -> PatchOrganizationMembersOutput:
         """`PATCH /v1/organization/members`. Retry mode: `NONE`."""
         return cast("PatchOrganizationMembersOutput", self._call(PATCH_ORGANIZATION_MEMBERS, body=body))
+
+
+class AsyncOrganizationsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_organization": "starting_after"}
+
+    async def get_organization(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        org_name: str | None = None,
+    ) -> GetOrganizationResponse:
+        """`GET /v1/organization`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetOrganizationResponse",
+            await self._call(
+                GET_ORGANIZATION,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_organization_id(self, organization_id: str) -> Organization:
+        """`GET /v1/organization/{organization_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Organization", await self._call(GET_ORGANIZATION_ID, path=(organization_id,)))
+
+    async def patch_organization_id(
+        self, organization_id: str, *, body: PatchOrganization | None = None
+    ) -> Organization:
+        """`PATCH /v1/organization/{organization_id}`. Retry mode: `NONE`."""
+        return cast("Organization", await self._call(PATCH_ORGANIZATION_ID, path=(organization_id,), body=body))
+
+    async def patch_organization_members(
+        self, *, body: PatchOrganizationMembers | None = None
+    ) -> PatchOrganizationMembersOutput:
+        """`PATCH /v1/organization/members`. Retry mode: `NONE`."""
+        return cast("PatchOrganizationMembersOutput", await self._call(PATCH_ORGANIZATION_MEMBERS, body=body))

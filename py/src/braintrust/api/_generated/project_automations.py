@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 8dbb7e9a876b7daf2b39563a5173a941134ea16781607bec276b23057104f4de
+# Content SHA-256: 56b555f16da331521fd630a5580cc84740b2ae220ae167d34b335f66b11f3455
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -90,3 +90,57 @@ class ProjectAutomationsAPI(Service):
     def put_project_automation(self, *, body: CreateProjectAutomation) -> ProjectAutomation:
         """`PUT /v1/project_automation`. Retry mode: `NONE`."""
         return cast("ProjectAutomation", self._call(PUT_PROJECT_AUTOMATION, body=body))
+
+
+class AsyncProjectAutomationsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_project_automation": "starting_after"}
+
+    async def delete_project_automation_id(self, project_automation_id: str) -> ProjectAutomation:
+        """`DELETE /v1/project_automation/{project_automation_id}`. Retry mode: `NONE`."""
+        return cast("ProjectAutomation", await self._call(DELETE_PROJECT_AUTOMATION_ID, path=(project_automation_id,)))
+
+    async def get_project_automation(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        project_automation_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetProjectAutomationResponse:
+        """`GET /v1/project_automation`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetProjectAutomationResponse",
+            await self._call(
+                GET_PROJECT_AUTOMATION,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "project_automation_name": project_automation_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_project_automation_id(self, project_automation_id: str) -> ProjectAutomation:
+        """`GET /v1/project_automation/{project_automation_id}`. Retry mode: `SAFE_READ`."""
+        return cast("ProjectAutomation", await self._call(GET_PROJECT_AUTOMATION_ID, path=(project_automation_id,)))
+
+    async def patch_project_automation_id(
+        self, project_automation_id: str, *, body: PatchProjectAutomation | None = None
+    ) -> ProjectAutomation:
+        """`PATCH /v1/project_automation/{project_automation_id}`. Retry mode: `NONE`."""
+        return cast(
+            "ProjectAutomation", await self._call(PATCH_PROJECT_AUTOMATION_ID, path=(project_automation_id,), body=body)
+        )
+
+    async def post_project_automation(self, *, body: CreateProjectAutomation) -> ProjectAutomation:
+        """`POST /v1/project_automation`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("ProjectAutomation", await self._call(POST_PROJECT_AUTOMATION, body=body))
+
+    async def put_project_automation(self, *, body: CreateProjectAutomation) -> ProjectAutomation:
+        """`PUT /v1/project_automation`. Retry mode: `NONE`."""
+        return cast("ProjectAutomation", await self._call(PUT_PROJECT_AUTOMATION, body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: ff6dd6d2e5d8c50731593aecefbe1ef2606c98db30aeb7e3bdad4d2227538998
+# Content SHA-256: 14a1b1cef4331a6ea6e1c13f8a3bdd6de2f4576032cb54fa0bbf93218dccc008
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -91,3 +91,61 @@ class ProjectScoresAPI(Service):
     def put_project_score(self, *, body: CreateProjectScore) -> ProjectScore:
         """`PUT /v1/project_score`. Retry mode: `NONE`."""
         return cast("ProjectScore", self._call(PUT_PROJECT_SCORE, body=body))
+
+
+class AsyncProjectScoresAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_project_score": "starting_after"}
+
+    async def delete_project_score_id(self, project_score_id: str) -> ProjectScore:
+        """`DELETE /v1/project_score/{project_score_id}`. Retry mode: `NONE`."""
+        return cast("ProjectScore", await self._call(DELETE_PROJECT_SCORE_ID, path=(project_score_id,)))
+
+    async def get_project_score(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        project_score_name: str | None = None,
+        project_name: str | None = None,
+        project_id: str | None = None,
+        org_name: str | None = None,
+        score_type: ProjectScoreType | Sequence[ProjectScoreType] | None = None,
+    ) -> GetProjectScoreResponse:
+        """`GET /v1/project_score`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetProjectScoreResponse",
+            await self._call(
+                GET_PROJECT_SCORE,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "project_score_name": project_score_name,
+                    "project_name": project_name,
+                    "project_id": project_id,
+                    "org_name": org_name,
+                    "score_type": score_type,
+                },
+            ),
+        )
+
+    async def get_project_score_id(self, project_score_id: str) -> ProjectScore:
+        """`GET /v1/project_score/{project_score_id}`. Retry mode: `SAFE_READ`."""
+        return cast("ProjectScore", await self._call(GET_PROJECT_SCORE_ID, path=(project_score_id,)))
+
+    async def patch_project_score_id(
+        self, project_score_id: str, *, body: PatchProjectScore | None = None
+    ) -> ProjectScore:
+        """`PATCH /v1/project_score/{project_score_id}`. Retry mode: `NONE`."""
+        return cast("ProjectScore", await self._call(PATCH_PROJECT_SCORE_ID, path=(project_score_id,), body=body))
+
+    async def post_project_score(self, *, body: CreateProjectScore) -> ProjectScore:
+        """`POST /v1/project_score`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("ProjectScore", await self._call(POST_PROJECT_SCORE, body=body))
+
+    async def put_project_score(self, *, body: CreateProjectScore) -> ProjectScore:
+        """`PUT /v1/project_score`. Retry mode: `NONE`."""
+        return cast("ProjectScore", await self._call(PUT_PROJECT_SCORE, body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 8bec7582491ca2acd05f17ca06b17b0c8dc463de7e0019f050f1a0fc84113391
+# Content SHA-256: 20d8a04af5f8ad570d13a2b914ff1f54221f5d370063cbb6c40679b29d28a489
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -82,3 +82,57 @@ class ProjectTagsAPI(Service):
     def put_project_tag(self, *, body: CreateProjectTag) -> ProjectTag:
         """`PUT /v1/project_tag`. Retry mode: `NONE`."""
         return cast("ProjectTag", self._call(PUT_PROJECT_TAG, body=body))
+
+
+class AsyncProjectTagsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_project_tag": "starting_after"}
+
+    async def delete_project_tag_id(self, project_tag_id: str) -> ProjectTag:
+        """`DELETE /v1/project_tag/{project_tag_id}`. Retry mode: `NONE`."""
+        return cast("ProjectTag", await self._call(DELETE_PROJECT_TAG_ID, path=(project_tag_id,)))
+
+    async def get_project_tag(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        project_tag_name: str | None = None,
+        project_name: str | None = None,
+        project_id: str | None = None,
+        org_name: str | None = None,
+    ) -> GetProjectTagResponse:
+        """`GET /v1/project_tag`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetProjectTagResponse",
+            await self._call(
+                GET_PROJECT_TAG,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "project_tag_name": project_tag_name,
+                    "project_name": project_name,
+                    "project_id": project_id,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_project_tag_id(self, project_tag_id: str) -> ProjectTag:
+        """`GET /v1/project_tag/{project_tag_id}`. Retry mode: `SAFE_READ`."""
+        return cast("ProjectTag", await self._call(GET_PROJECT_TAG_ID, path=(project_tag_id,)))
+
+    async def patch_project_tag_id(self, project_tag_id: str, *, body: PatchProjectTag | None = None) -> ProjectTag:
+        """`PATCH /v1/project_tag/{project_tag_id}`. Retry mode: `NONE`."""
+        return cast("ProjectTag", await self._call(PATCH_PROJECT_TAG_ID, path=(project_tag_id,), body=body))
+
+    async def post_project_tag(self, *, body: CreateProjectTag) -> ProjectTag:
+        """`POST /v1/project_tag`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("ProjectTag", await self._call(POST_PROJECT_TAG, body=body))
+
+    async def put_project_tag(self, *, body: CreateProjectTag) -> ProjectTag:
+        """`PUT /v1/project_tag`. Retry mode: `NONE`."""
+        return cast("ProjectTag", await self._call(PUT_PROJECT_TAG, body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 7edbfa553c2ff750ef52c8f05bb081531cecacc1071b1ff7f77b97563a65de35
+# Content SHA-256: 62af45aba89d8778dddfc5145b605e0b349eced565b08d155e2cca4593b27d02
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -68,3 +68,49 @@ class ProjectsAPI(Service):
     def post_project(self, *, body: CreateProject) -> Project:
         """`POST /v1/project`. Retry mode: `IDEMPOTENT_WRITE`."""
         return cast("Project", self._call(POST_PROJECT, body=body))
+
+
+class AsyncProjectsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_project": "starting_after"}
+
+    async def delete_project_id(self, project_id: str) -> Project:
+        """`DELETE /v1/project/{project_id}`. Retry mode: `NONE`."""
+        return cast("Project", await self._call(DELETE_PROJECT_ID, path=(project_id,)))
+
+    async def get_project(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        project_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetProjectResponse:
+        """`GET /v1/project`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetProjectResponse",
+            await self._call(
+                GET_PROJECT,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "project_name": project_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_project_id(self, project_id: str) -> Project:
+        """`GET /v1/project/{project_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Project", await self._call(GET_PROJECT_ID, path=(project_id,)))
+
+    async def patch_project_id(self, project_id: str, *, body: PatchProject | None = None) -> Project:
+        """`PATCH /v1/project/{project_id}`. Retry mode: `NONE`."""
+        return cast("Project", await self._call(PATCH_PROJECT_ID, path=(project_id,), body=body))
+
+    async def post_project(self, *, body: CreateProject) -> Project:
+        """`POST /v1/project`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("Project", await self._call(POST_PROJECT, body=body))

@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 7ffe37cbb5e456022fd37716f0b581b36828b5c16d26b41bd599b29b9b8e93e5
+# Content SHA-256: 863ff40855cce527fcf34810fc7780e07879d7b1540e8a178d0ffcc6ac237b3a
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -86,3 +86,68 @@ class PromptsAPI(Service):
     def put_prompt(self, *, body: CreatePrompt) -> Prompt:
         """`PUT /v1/prompt`. Retry mode: `NONE`."""
         return cast("Prompt", self._call(PUT_PROMPT, body=body))
+
+
+class AsyncPromptsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_prompt": "starting_after"}
+
+    async def delete_prompt_id(self, prompt_id: str) -> Prompt:
+        """`DELETE /v1/prompt/{prompt_id}`. Retry mode: `NONE`."""
+        return cast("Prompt", await self._call(DELETE_PROMPT_ID, path=(prompt_id,)))
+
+    async def get_prompt(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        prompt_name: str | None = None,
+        project_name: str | None = None,
+        project_id: str | None = None,
+        slug: str | None = None,
+        version: str | None = None,
+        environment: str | None = None,
+        org_name: str | None = None,
+    ) -> GetPromptResponse:
+        """`GET /v1/prompt`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetPromptResponse",
+            await self._call(
+                GET_PROMPT,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "prompt_name": prompt_name,
+                    "project_name": project_name,
+                    "project_id": project_id,
+                    "slug": slug,
+                    "version": version,
+                    "environment": environment,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_prompt_id(
+        self, prompt_id: str, *, version: str | None = None, environment: str | None = None
+    ) -> Prompt:
+        """`GET /v1/prompt/{prompt_id}`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "Prompt",
+            await self._call(GET_PROMPT_ID, path=(prompt_id,), query={"version": version, "environment": environment}),
+        )
+
+    async def patch_prompt_id(self, prompt_id: str, *, body: PatchPrompt | None = None) -> Prompt:
+        """`PATCH /v1/prompt/{prompt_id}`. Retry mode: `NONE`."""
+        return cast("Prompt", await self._call(PATCH_PROMPT_ID, path=(prompt_id,), body=body))
+
+    async def post_prompt(self, *, body: CreatePrompt) -> Prompt:
+        """`POST /v1/prompt`. Retry mode: `NONE`."""
+        return cast("Prompt", await self._call(POST_PROMPT, body=body))
+
+    async def put_prompt(self, *, body: CreatePrompt) -> Prompt:
+        """`PUT /v1/prompt`. Retry mode: `NONE`."""
+        return cast("Prompt", await self._call(PUT_PROMPT, body=body))

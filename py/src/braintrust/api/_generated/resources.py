@@ -2,7 +2,7 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 81c02586d0ad0b6f0102c2abf49a42c8ed2cf01546607f3d865b9fd041cb0bcc
+# Content SHA-256: 974f807232ebc04eef9b3cd3195ff3e50c3a0867b0f4edeb62e3ccf21abfeb7b
 
 from __future__ import annotations
 
@@ -10,31 +10,31 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from braintrust.api._generated.acls import AclsAPI
-    from braintrust.api._generated.agents import AgentsAPI
-    from braintrust.api._generated.ai_secrets import AiSecretsAPI
-    from braintrust.api._generated.api_keys import ApiKeysAPI
-    from braintrust.api._generated.cross_object import CrossObjectAPI
-    from braintrust.api._generated.dataset_snapshots import DatasetSnapshotsAPI
-    from braintrust.api._generated.datasets import DatasetsAPI
-    from braintrust.api._generated.env_vars import EnvVarsAPI
-    from braintrust.api._generated.environments import EnvironmentsAPI
-    from braintrust.api._generated.experiments import ExperimentsAPI
-    from braintrust.api._generated.functions import FunctionsAPI
-    from braintrust.api._generated.groups import GroupsAPI
-    from braintrust.api._generated.logs import LogsAPI
-    from braintrust.api._generated.mcp_servers import McpServersAPI
-    from braintrust.api._generated.organizations import OrganizationsAPI
-    from braintrust.api._generated.project_automations import ProjectAutomationsAPI
-    from braintrust.api._generated.project_scores import ProjectScoresAPI
-    from braintrust.api._generated.project_tags import ProjectTagsAPI
-    from braintrust.api._generated.projects import ProjectsAPI
-    from braintrust.api._generated.prompts import PromptsAPI
-    from braintrust.api._generated.roles import RolesAPI
-    from braintrust.api._generated.service_tokens import ServiceTokensAPI
-    from braintrust.api._generated.span_iframes import SpanIframesAPI
-    from braintrust.api._generated.users import UsersAPI
-    from braintrust.api._generated.views import ViewsAPI
+    from braintrust.api._generated.acls import AclsAPI, AsyncAclsAPI
+    from braintrust.api._generated.agents import AgentsAPI, AsyncAgentsAPI
+    from braintrust.api._generated.ai_secrets import AiSecretsAPI, AsyncAiSecretsAPI
+    from braintrust.api._generated.api_keys import ApiKeysAPI, AsyncApiKeysAPI
+    from braintrust.api._generated.cross_object import AsyncCrossObjectAPI, CrossObjectAPI
+    from braintrust.api._generated.dataset_snapshots import AsyncDatasetSnapshotsAPI, DatasetSnapshotsAPI
+    from braintrust.api._generated.datasets import AsyncDatasetsAPI, DatasetsAPI
+    from braintrust.api._generated.env_vars import AsyncEnvVarsAPI, EnvVarsAPI
+    from braintrust.api._generated.environments import AsyncEnvironmentsAPI, EnvironmentsAPI
+    from braintrust.api._generated.experiments import AsyncExperimentsAPI, ExperimentsAPI
+    from braintrust.api._generated.functions import AsyncFunctionsAPI, FunctionsAPI
+    from braintrust.api._generated.groups import AsyncGroupsAPI, GroupsAPI
+    from braintrust.api._generated.logs import AsyncLogsAPI, LogsAPI
+    from braintrust.api._generated.mcp_servers import AsyncMcpServersAPI, McpServersAPI
+    from braintrust.api._generated.organizations import AsyncOrganizationsAPI, OrganizationsAPI
+    from braintrust.api._generated.project_automations import AsyncProjectAutomationsAPI, ProjectAutomationsAPI
+    from braintrust.api._generated.project_scores import AsyncProjectScoresAPI, ProjectScoresAPI
+    from braintrust.api._generated.project_tags import AsyncProjectTagsAPI, ProjectTagsAPI
+    from braintrust.api._generated.projects import AsyncProjectsAPI, ProjectsAPI
+    from braintrust.api._generated.prompts import AsyncPromptsAPI, PromptsAPI
+    from braintrust.api._generated.roles import AsyncRolesAPI, RolesAPI
+    from braintrust.api._generated.service_tokens import AsyncServiceTokensAPI, ServiceTokensAPI
+    from braintrust.api._generated.span_iframes import AsyncSpanIframesAPI, SpanIframesAPI
+    from braintrust.api._generated.users import AsyncUsersAPI, UsersAPI
+    from braintrust.api._generated.views import AsyncViewsAPI, ViewsAPI
     from braintrust.api._http.service import Channel
 
 
@@ -192,3 +192,159 @@ class Resources:
         from braintrust.api._generated.views import ViewsAPI
 
         return ViewsAPI(self._channel)
+
+
+class AsyncResources:
+    """One attribute per resource, imported when it is first used."""
+
+    _channel: Channel
+
+    @cached_property
+    def acls(self) -> AsyncAclsAPI:
+        from braintrust.api._generated.acls import AsyncAclsAPI
+
+        return AsyncAclsAPI(self._channel)
+
+    @cached_property
+    def agents(self) -> AsyncAgentsAPI:
+        from braintrust.api._generated.agents import AsyncAgentsAPI
+
+        return AsyncAgentsAPI(self._channel)
+
+    @cached_property
+    def ai_secrets(self) -> AsyncAiSecretsAPI:
+        from braintrust.api._generated.ai_secrets import AsyncAiSecretsAPI
+
+        return AsyncAiSecretsAPI(self._channel)
+
+    @cached_property
+    def api_keys(self) -> AsyncApiKeysAPI:
+        from braintrust.api._generated.api_keys import AsyncApiKeysAPI
+
+        return AsyncApiKeysAPI(self._channel)
+
+    @cached_property
+    def cross_object(self) -> AsyncCrossObjectAPI:
+        from braintrust.api._generated.cross_object import AsyncCrossObjectAPI
+
+        return AsyncCrossObjectAPI(self._channel)
+
+    @cached_property
+    def dataset_snapshots(self) -> AsyncDatasetSnapshotsAPI:
+        from braintrust.api._generated.dataset_snapshots import AsyncDatasetSnapshotsAPI
+
+        return AsyncDatasetSnapshotsAPI(self._channel)
+
+    @cached_property
+    def datasets(self) -> AsyncDatasetsAPI:
+        from braintrust.api._generated.datasets import AsyncDatasetsAPI
+
+        return AsyncDatasetsAPI(self._channel)
+
+    @cached_property
+    def env_vars(self) -> AsyncEnvVarsAPI:
+        from braintrust.api._generated.env_vars import AsyncEnvVarsAPI
+
+        return AsyncEnvVarsAPI(self._channel)
+
+    @cached_property
+    def environments(self) -> AsyncEnvironmentsAPI:
+        from braintrust.api._generated.environments import AsyncEnvironmentsAPI
+
+        return AsyncEnvironmentsAPI(self._channel)
+
+    @cached_property
+    def experiments(self) -> AsyncExperimentsAPI:
+        from braintrust.api._generated.experiments import AsyncExperimentsAPI
+
+        return AsyncExperimentsAPI(self._channel)
+
+    @cached_property
+    def functions(self) -> AsyncFunctionsAPI:
+        from braintrust.api._generated.functions import AsyncFunctionsAPI
+
+        return AsyncFunctionsAPI(self._channel)
+
+    @cached_property
+    def groups(self) -> AsyncGroupsAPI:
+        from braintrust.api._generated.groups import AsyncGroupsAPI
+
+        return AsyncGroupsAPI(self._channel)
+
+    @cached_property
+    def logs(self) -> AsyncLogsAPI:
+        from braintrust.api._generated.logs import AsyncLogsAPI
+
+        return AsyncLogsAPI(self._channel)
+
+    @cached_property
+    def mcp_servers(self) -> AsyncMcpServersAPI:
+        from braintrust.api._generated.mcp_servers import AsyncMcpServersAPI
+
+        return AsyncMcpServersAPI(self._channel)
+
+    @cached_property
+    def organizations(self) -> AsyncOrganizationsAPI:
+        from braintrust.api._generated.organizations import AsyncOrganizationsAPI
+
+        return AsyncOrganizationsAPI(self._channel)
+
+    @cached_property
+    def project_automations(self) -> AsyncProjectAutomationsAPI:
+        from braintrust.api._generated.project_automations import AsyncProjectAutomationsAPI
+
+        return AsyncProjectAutomationsAPI(self._channel)
+
+    @cached_property
+    def project_scores(self) -> AsyncProjectScoresAPI:
+        from braintrust.api._generated.project_scores import AsyncProjectScoresAPI
+
+        return AsyncProjectScoresAPI(self._channel)
+
+    @cached_property
+    def project_tags(self) -> AsyncProjectTagsAPI:
+        from braintrust.api._generated.project_tags import AsyncProjectTagsAPI
+
+        return AsyncProjectTagsAPI(self._channel)
+
+    @cached_property
+    def projects(self) -> AsyncProjectsAPI:
+        from braintrust.api._generated.projects import AsyncProjectsAPI
+
+        return AsyncProjectsAPI(self._channel)
+
+    @cached_property
+    def prompts(self) -> AsyncPromptsAPI:
+        from braintrust.api._generated.prompts import AsyncPromptsAPI
+
+        return AsyncPromptsAPI(self._channel)
+
+    @cached_property
+    def roles(self) -> AsyncRolesAPI:
+        from braintrust.api._generated.roles import AsyncRolesAPI
+
+        return AsyncRolesAPI(self._channel)
+
+    @cached_property
+    def service_tokens(self) -> AsyncServiceTokensAPI:
+        from braintrust.api._generated.service_tokens import AsyncServiceTokensAPI
+
+        return AsyncServiceTokensAPI(self._channel)
+
+    @cached_property
+    def span_iframes(self) -> AsyncSpanIframesAPI:
+        from braintrust.api._generated.span_iframes import AsyncSpanIframesAPI
+
+        return AsyncSpanIframesAPI(self._channel)
+
+    @cached_property
+    def users(self) -> AsyncUsersAPI:
+        from braintrust.api._generated.users import AsyncUsersAPI
+
+        return AsyncUsersAPI(self._channel)
+
+    @cached_property
+    def views(self) -> AsyncViewsAPI:
+        from braintrust.api._generated.views import AsyncViewsAPI
+
+        return AsyncViewsAPI(self._channel)

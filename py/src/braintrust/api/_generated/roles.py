@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: c924d674678731f7510de84552ee16af56bc20c7b6840d9b2304ca425595341c
+# Content SHA-256: 758aa678ade81dc810098af74d5df846fe7292acaad1384efb608dd017c76330
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -73,3 +73,53 @@ class RolesAPI(Service):
     def put_role(self, *, body: CreateRole) -> Role:
         """`PUT /v1/role`. Retry mode: `NONE`."""
         return cast("Role", self._call(PUT_ROLE, body=body))
+
+
+class AsyncRolesAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_role": "starting_after"}
+
+    async def delete_role_id(self, role_id: str) -> Role:
+        """`DELETE /v1/role/{role_id}`. Retry mode: `NONE`."""
+        return cast("Role", await self._call(DELETE_ROLE_ID, path=(role_id,)))
+
+    async def get_role(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        role_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetRoleResponse:
+        """`GET /v1/role`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetRoleResponse",
+            await self._call(
+                GET_ROLE,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "role_name": role_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_role_id(self, role_id: str) -> Role:
+        """`GET /v1/role/{role_id}`. Retry mode: `SAFE_READ`."""
+        return cast("Role", await self._call(GET_ROLE_ID, path=(role_id,)))
+
+    async def patch_role_id(self, role_id: str, *, body: PatchRole | None = None) -> Role:
+        """`PATCH /v1/role/{role_id}`. Retry mode: `NONE`."""
+        return cast("Role", await self._call(PATCH_ROLE_ID, path=(role_id,), body=body))
+
+    async def post_role(self, *, body: CreateRole) -> Role:
+        """`POST /v1/role`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("Role", await self._call(POST_ROLE, body=body))
+
+    async def put_role(self, *, body: CreateRole) -> Role:
+        """`PUT /v1/role`. Retry mode: `NONE`."""
+        return cast("Role", await self._call(PUT_ROLE, body=body))

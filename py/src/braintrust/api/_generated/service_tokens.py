@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: c6736a270acc3776e3e960a5d0138aa523371e46da2666a04b9e5ab1613c282a
+# Content SHA-256: 60a46f299a3a49726e4dfe8ce572c7dbc18333ef790ec3c5add239cd35d6b730
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -84,3 +84,53 @@ class ServiceTokensAPI(Service):
     def put_service_token(self, *, body: PutServiceTokenRequest) -> CreateServiceTokenOutput:
         """`PUT /v1/service_token`. Retry mode: `NONE`."""
         return cast("CreateServiceTokenOutput", self._call(PUT_SERVICE_TOKEN, body=body))
+
+
+class AsyncServiceTokensAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_service_token": "starting_after"}
+
+    async def delete_service_token(self, *, body: DeleteServiceToken) -> ServiceToken:
+        """`DELETE /v1/service_token`. Retry mode: `NONE`."""
+        return cast("ServiceToken", await self._call(DELETE_SERVICE_TOKEN, body=body))
+
+    async def delete_service_token_id(self, service_token_id: str) -> ServiceToken:
+        """`DELETE /v1/service_token/{service_token_id}`. Retry mode: `NONE`."""
+        return cast("ServiceToken", await self._call(DELETE_SERVICE_TOKEN_ID, path=(service_token_id,)))
+
+    async def get_service_token(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        service_token_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetServiceTokenResponse:
+        """`GET /v1/service_token`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetServiceTokenResponse",
+            await self._call(
+                GET_SERVICE_TOKEN,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "service_token_name": service_token_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_service_token_id(self, service_token_id: str) -> ServiceToken:
+        """`GET /v1/service_token/{service_token_id}`. Retry mode: `SAFE_READ`."""
+        return cast("ServiceToken", await self._call(GET_SERVICE_TOKEN_ID, path=(service_token_id,)))
+
+    async def post_service_token(self, *, body: PostServiceTokenRequest) -> CreateServiceTokenOutput:
+        """`POST /v1/service_token`. Retry mode: `NONE`."""
+        return cast("CreateServiceTokenOutput", await self._call(POST_SERVICE_TOKEN, body=body))
+
+    async def put_service_token(self, *, body: PutServiceTokenRequest) -> CreateServiceTokenOutput:
+        """`PUT /v1/service_token`. Retry mode: `NONE`."""
+        return cast("CreateServiceTokenOutput", await self._call(PUT_SERVICE_TOKEN, body=body))

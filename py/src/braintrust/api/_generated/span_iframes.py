@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 459bbf20ea1bea5881e9c2a263ad53ed9109e5dc5fb0b997bc3e4c2bf0807288
+# Content SHA-256: 53a0e8dca09ff22be23aa5f636d54a27c325039657646e1cd73d7bf485fe13ce
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -78,3 +78,53 @@ class SpanIframesAPI(Service):
     def put_span_iframe(self, *, body: CreateSpanIFrame) -> SpanIFrame:
         """`PUT /v1/span_iframe`. Retry mode: `NONE`."""
         return cast("SpanIFrame", self._call(PUT_SPAN_IFRAME, body=body))
+
+
+class AsyncSpanIframesAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_span_iframe": "starting_after"}
+
+    async def delete_span_iframe_id(self, span_iframe_id: str) -> SpanIFrame:
+        """`DELETE /v1/span_iframe/{span_iframe_id}`. Retry mode: `NONE`."""
+        return cast("SpanIFrame", await self._call(DELETE_SPAN_IFRAME_ID, path=(span_iframe_id,)))
+
+    async def get_span_iframe(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        span_iframe_name: str | None = None,
+        org_name: str | None = None,
+    ) -> GetSpanIframeResponse:
+        """`GET /v1/span_iframe`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetSpanIframeResponse",
+            await self._call(
+                GET_SPAN_IFRAME,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "span_iframe_name": span_iframe_name,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_span_iframe_id(self, span_iframe_id: str) -> SpanIFrame:
+        """`GET /v1/span_iframe/{span_iframe_id}`. Retry mode: `SAFE_READ`."""
+        return cast("SpanIFrame", await self._call(GET_SPAN_IFRAME_ID, path=(span_iframe_id,)))
+
+    async def patch_span_iframe_id(self, span_iframe_id: str, *, body: PatchSpanIFrame | None = None) -> SpanIFrame:
+        """`PATCH /v1/span_iframe/{span_iframe_id}`. Retry mode: `NONE`."""
+        return cast("SpanIFrame", await self._call(PATCH_SPAN_IFRAME_ID, path=(span_iframe_id,), body=body))
+
+    async def post_span_iframe(self, *, body: CreateSpanIFrame) -> SpanIFrame:
+        """`POST /v1/span_iframe`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("SpanIFrame", await self._call(POST_SPAN_IFRAME, body=body))
+
+    async def put_span_iframe(self, *, body: CreateSpanIFrame) -> SpanIFrame:
+        """`PUT /v1/span_iframe`. Retry mode: `NONE`."""
+        return cast("SpanIFrame", await self._call(PUT_SPAN_IFRAME, body=body))

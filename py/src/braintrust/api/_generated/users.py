@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: 8a6f836d018a11eddc3004a2f4933bda96119423c1a1f75413b8561b561a7678
+# Content SHA-256: eb10e24da92eefab6bd5d27ffe591c28780f4cc55bf4a03f0da96131af01a258
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -57,3 +57,41 @@ class UsersAPI(Service):
     def get_user_id(self, user_id: str) -> User:
         """`GET /v1/user/{user_id}`. Retry mode: `SAFE_READ`."""
         return cast("User", self._call(GET_USER_ID, path=(user_id,)))
+
+
+class AsyncUsersAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_user": "starting_after"}
+
+    async def get_user(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        given_name: str | Sequence[str] | None = None,
+        family_name: str | Sequence[str] | None = None,
+        email: str | Sequence[str] | None = None,
+        org_name: str | None = None,
+    ) -> GetUserResponse:
+        """`GET /v1/user`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetUserResponse",
+            await self._call(
+                GET_USER,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "given_name": given_name,
+                    "family_name": family_name,
+                    "email": email,
+                    "org_name": org_name,
+                },
+            ),
+        )
+
+    async def get_user_id(self, user_id: str) -> User:
+        """`GET /v1/user/{user_id}`. Retry mode: `SAFE_READ`."""
+        return cast("User", await self._call(GET_USER_ID, path=(user_id,)))

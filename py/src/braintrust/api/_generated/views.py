@@ -2,13 +2,13 @@
 # Spec: braintrustdata/braintrust-openapi at b561b12dd30b9862a48e391e86b33e96043cdc0a
 # Spec SHA-256: a9fd391568b7dcd26e02db4d28208ae2470712b1c07359f8dbb43ac7e8133e3b
 # Tools: datamodel-code-generator 0.72.4, ruff 0.17.8
-# Content SHA-256: a6ef0d8d1037e616842ec3f7a51edaabf3f59297a0d886333ecd74d8d7d4125b
+# Content SHA-256: ba7e60bebb56f8ea9dbbd63eacdf88090c8896f2cc541cc61d964f31a140f54c
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
-from braintrust.api._http.service import Operation, Service
+from braintrust.api._http.service import AsyncService, Operation, Service
 from braintrust.api.policies import RetryMode
 
 if TYPE_CHECKING:
@@ -87,3 +87,60 @@ class ViewsAPI(Service):
     def put_view(self, *, body: CreateView) -> View:
         """`PUT /v1/view`. Retry mode: `NONE`."""
         return cast("View", self._call(PUT_VIEW, body=body))
+
+
+class AsyncViewsAPI(AsyncService):
+    _paging: ClassVar[Mapping[str, str]] = {"get_view": "starting_after"}
+
+    async def delete_view_id(self, view_id: str, *, body: DeleteView) -> View:
+        """`DELETE /v1/view/{view_id}`. Retry mode: `NONE`."""
+        return cast("View", await self._call(DELETE_VIEW_ID, path=(view_id,), body=body))
+
+    async def get_view(
+        self,
+        *,
+        limit: int | None = None,
+        starting_after: str | None = None,
+        ending_before: str | None = None,
+        ids: str | Sequence[str] | None = None,
+        view_name: str | None = None,
+        view_type: ViewType | None = None,
+        object_type: AclObjectType,
+        object_id: str,
+    ) -> GetViewResponse:
+        """`GET /v1/view`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "GetViewResponse",
+            await self._call(
+                GET_VIEW,
+                query={
+                    "limit": limit,
+                    "starting_after": starting_after,
+                    "ending_before": ending_before,
+                    "ids": ids,
+                    "view_name": view_name,
+                    "view_type": view_type,
+                    "object_type": object_type,
+                    "object_id": object_id,
+                },
+            ),
+        )
+
+    async def get_view_id(self, view_id: str, *, object_type: AclObjectType, object_id: str) -> View:
+        """`GET /v1/view/{view_id}`. Retry mode: `SAFE_READ`."""
+        return cast(
+            "View",
+            await self._call(GET_VIEW_ID, path=(view_id,), query={"object_type": object_type, "object_id": object_id}),
+        )
+
+    async def patch_view_id(self, view_id: str, *, body: PatchView) -> View:
+        """`PATCH /v1/view/{view_id}`. Retry mode: `NONE`."""
+        return cast("View", await self._call(PATCH_VIEW_ID, path=(view_id,), body=body))
+
+    async def post_view(self, *, body: CreateView) -> View:
+        """`POST /v1/view`. Retry mode: `IDEMPOTENT_WRITE`."""
+        return cast("View", await self._call(POST_VIEW, body=body))
+
+    async def put_view(self, *, body: CreateView) -> View:
+        """`PUT /v1/view`. Retry mode: `NONE`."""
+        return cast("View", await self._call(PUT_VIEW, body=body))
