@@ -8,7 +8,7 @@ _INTRODUCTION = """\
 
 {methods} methods in {resources} resources. Each resource is an attribute of `BraintrustOpenApiClient` and of
 `BraintrustClient.openapi`, and of their async twins.
-[The REST client](rest-client.md) explains calls, pagination and errors.
+[The REST client](reference/rest-client.md) explains calls, pagination and errors.
 
 Path parameters are positional; the others are keywords, **bold** when required. Types are in `braintrust.api.types`.
 

@@ -37,7 +37,7 @@ VOLATILE = re.compile(
 )
 # Fields that the service gained after some of the recordings were made.
 NEWER = {"url_slug", "audit_data", "warnings"}
-# Not reproduced, and listed in docs/testing.md.
+# Not reproduced, and listed in docs/reference/testing.md.
 SKIPPED = {"schema", "realtime_state", "freshness_state", "realtime_url", "git_metadata"}
 
 

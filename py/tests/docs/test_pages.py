@@ -13,7 +13,7 @@ import manual
 from braintrust.testing import LocalBraintrust
 from reference import REPO
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").rglob("*.md"))]
 _FILE_NAME = re.compile(r"# ([\w-]+\.py)\n")
 
 
