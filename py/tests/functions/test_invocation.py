@@ -191,3 +191,10 @@ def test_force_login_makes_the_account_the_default(braintrust_local):
     used = [request.headers["authorization"].split()[1] for request in braintrust_local.requests("invoke")]
     assert used == [key, braintrust_local.api_key, key, key]
     assert len(braintrust_local.requests("login")) == 3
+
+
+def test_metadata_and_tags_are_masked_but_the_function_gets_its_input(backend):
+    braintrust.set_masking_function(lambda value: json.loads(json.dumps(value).replace("Ada", "***")))
+    assert invoke(**ECHO, input="Ada", metadata={"user": "Ada"}, tags=["for Ada"]) == "Ada"
+    [body] = sent(backend)
+    assert (body["metadata"], body["tags"]) == ({"user": "***"}, ["for ***"])

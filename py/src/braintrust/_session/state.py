@@ -219,7 +219,7 @@ def _checked(result: "FlushResult", writers: "list[Writer]") -> "FlushResult":
 
 
 def set_masking_function(masking_function: Callable[[Any], Any] | None) -> None:
-    """Pass `input`, `output`, `expected`, `metadata`, `context`, `scores` and `metrics` through a function.
+    """Pass each logged field through a function, and each tag, span name and comment as a string.
 
     It runs when a value is logged, so the unmasked value reaches neither the outbox nor the network. None clears it.
     """
