@@ -1,10 +1,13 @@
 """What the SDK captures by itself holds no credentials, and what a class hides stays hidden."""
 
+import contextlib
 import dataclasses
 import functools
 import json
 import logging
+import sqlite3
 import types
+import urllib.parse
 import urllib.request
 
 import pydantic
@@ -61,7 +64,8 @@ def test_the_receiver_is_left_out(braintrust_local):
 def test_values_under_the_names_of_credentials_are_replaced(braintrust_local):
     names = """api_key apiKey APIKey OPENAI_API_KEY x-api-key X-Goog-Api-Key Authorization Proxy-Authorization Cookie
         Set-Cookie cookies HTTP_COOKIE password db_password client_secret aws_secret_access_key aws_session_token token
-        access_token refreshToken private_key credentials auth X-CSRFToken Ocp-Apim-Subscription-Key"""
+        access_token refreshToken private_key credentials auth X-CSRFToken Ocp-Apim-Subscription-Key
+        auth_header cookie_value api_key_2 dbpassword passwords creds access_tokens SECRET_KEY_BASE"""
     value = dict.fromkeys(names.split(), SECRET)
     assert captured(braintrust_local, [{"deep": value}]) == [{"deep": dict.fromkeys(value, "<redacted>")}]
     assert set(value.values()) == {SECRET}
@@ -75,6 +79,10 @@ def test_what_only_resembles_a_credential_is_kept(braintrust_local):
         "tokens": [{"token": "Hello"}, {"token": " the end"}, {"token": "_function", "logprob": -0.1}],
         "eos_token": "<|endoftext|>",
         "api_key": None,
+        "stop_token": "END_OF_TEXT",
+        "intents": {"reset_password": 0.93, "cookies": 12, "secret": "", "credentials": []},
+        "cache_key": "sk-12",
+        "next_url": "http://shop:8080?email=ada@example.com",
         "has_password": True,
         "properties": {"password": {"type": "string"}},
         "url": "https://example.com/a@b?q=1",
@@ -93,8 +101,15 @@ def test_credentials_are_found_in_every_shape(braintrust_local):
         {"headers": [["Cookie", SECRET], {"name": "x-api-key", "value": SECRET}]},
         {"database_url": f"postgres://me:{SECRET}@db/x", "url": f"https://h/p?a=1&key={SECRET}"},
         {"private_key": b"\xff" + SECRET.encode()},
-        types.SimpleNamespace(password=SECRET),
+        types.SimpleNamespace(password=SECRET, pin_password=1234),
         Client(),
+        {"STRIPE_KEY": f"sk_live_{SECRET}", "keys": [f"gsk_{SECRET}"], "repo_url": f"https://ghp_{SECRET}@h/r"},
+        {
+            "conn": f"postgres://me:{SECRET}@db/x",
+            "token": f"$!{SECRET}",
+            "headers": f"Host: h\nCookie: a=1; b={SECRET}",
+        },
+        urllib.parse.urlsplit(f"https://me:{SECRET}@h/p?api_key={SECRET}"),
         functools.partial(print, SECRET),
         requests.cookies.cookiejar_from_dict({"sid": SECRET}),
         requests.Request("GET", f"http://h/p?x={SECRET}", headers={"X-Own": SECRET}).prepare(),
@@ -103,6 +118,7 @@ def test_credentials_are_found_in_every_shape(braintrust_local):
     got = captured(braintrust_local, shapes)
     assert SECRET not in json.dumps(got)
     assert got[2] == {"database_url": "postgres://me:<redacted>@db/x", "url": "https://h/p?a=1&key=<redacted>"}
+    assert got[4] == {"password": "<redacted>", "pin_password": "<redacted>"}
     assert got[5].startswith("Client(model='m', api_key=<redacted>")
     assert got[-2:] == [{"method": "GET", "path": "/p"}, {"method": "POST", "path": "/p"}]
     assert {request.operation for request in braintrust_local.requests() if "ttachment" in request.operation} == set()
@@ -185,6 +201,16 @@ def test_a_secret_that_only_its_repr_hides_stays_hidden(braintrust_local):
         def __repr__(self):
             return "Key(***)"
 
+    class Vault(dict):
+        def __repr__(self):
+            return f"Vault({self['name']}, ***)"
+
+    class Open(pydantic.BaseModel, extra="allow"):
+        def __repr__(self):
+            return "Open()"
+
+    hiding = [Vault(name="n", code=SECRET), Open(name="n", _code=SECRET)]
+    assert logged(braintrust_local, hiding) == [{"name": "n"}] * 2
     assert logged(braintrust_local, [Key(SECRET), pydantic.SecretStr(SECRET)]) == ["Key(***)", "**********"]
 
 
@@ -210,7 +236,7 @@ def test_no_lazy_attribute_is_evaluated(braintrust_local):
         __class__ = property(lambda self: calls.append("class"))
 
         def __str__(self):
-            return "proxy"
+            return calls.append("proxy")
 
     class Report(pydantic.BaseModel):
         name: str
@@ -221,5 +247,38 @@ def test_no_lazy_attribute_is_evaluated(braintrust_local):
             calls.append("computed")
             return 1
 
-    assert captured(braintrust_local, [Record("n"), Report(name="n"), Proxy()]) == [{"name": "n"}] * 2 + ["proxy"]
+    assert captured(braintrust_local, [Record("n"), Report(name="n"), Proxy()]) == [{"name": "n"}] * 2 + ["<Proxy>"]
     assert calls == []
+
+
+def test_a_text_that_would_load_something_is_not_asked_for(braintrust_local):
+    class Cached:
+        body = functools.cached_property(lambda self: loads.append("cached") or "text")
+
+        def __repr__(self):
+            return f"Page({self.body})"
+
+    class Stored(Cached):
+        @property
+        def body(self):
+            self.loaded = loads.append("stored")
+
+    class Table:
+        def __init__(self, connection):
+            self.settings = {"connections": [connection]}
+
+        def __str__(self):
+            return str(self.settings["connections"][0].execute("select 1").fetchall())
+
+    class Titled(Table):
+        def __str__(self):
+            return type(self).__name__
+
+    loads, loaded = [], Cached()
+    loaded.body = "here"
+    record = dataclasses.make_dataclass("Record", ["name"], bases=(Cached,), namespace={"__repr__": Cached.__repr__})
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        connection.set_trace_callback(loads.append)
+        got = captured(braintrust_local, [Cached(), Stored(), Table(connection), record("n"), loaded])
+        assert captured(braintrust_local, Titled(connection)) == "Titled"
+    assert (got, loads) == (["<Cached>", "<Stored>", "<Table>", {"name": "n"}, "Page(here)"], [])

@@ -10,8 +10,7 @@ import msgspec
 
 from .credentials import REDACTED, are_harmless, redact, redact_text
 from .plain import plain_keys
-from .readers import names_of
-from .readers.base import Lossy, per_class
+from .readers.base import Lossy, names_of, per_class
 from .values import Snapshot
 
 # Their keys are the names of cookies or of fields, which do not give the values away.

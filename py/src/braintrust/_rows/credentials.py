@@ -13,18 +13,23 @@ Rule = Callable[[Any], Any]
 _WORD_BREAK = r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+"
 # A name is judged by how it ends, so `openai_api_key` is one of these and `api_key_id` is not.
 _SECRET = (
-    r"(?:^|_)(?:authorization|auth|bearer|jwt|credentials?|secrets?|pass(?:word|wd|phrase)[12]?"
-    r"|password_(?:hash|confirm|confirmation)|(?:db|user|smtp)_(?:pass|pwd)|pgpassword|sessionid|connection_string"
+    r"(?:^|_)(?:authorization|auth|bearer|jwt|credentials?|creds|secrets?|[a-z]*pass(?:words?|wd|phrase)"
+    r"|password_(?:hash|confirm|confirmation)|(?:db|user|smtp|mysql|redis)_(?:pass|pwd)|sessionid|connection_string"
     r"|(?:api|secret|access|private|signing|encryption|subscription|master|account|auth|license|functions)_?keys?"
     r"|(?:openai|anthropic)_key|(?:access|refresh|auth|api|bearer|session|security|csrf|xsrf|oauth|bot)_?token"
-    r"|(?:id|private|github|gitlab|hf|slack|jwt|secret|vault)_token|csrfmiddlewaretoken|amz_signature|cookies?(?:_jar)?)$"
+    r"|(?:id|private|github|gitlab|hf|slack|jwt|secret|vault)_token|csrfmiddlewaretoken|amz_signature|cookies?(?:_jar)?"
+    r"|(?:api|access|refresh|auth|bearer|oauth)_tokens|secret_key_base)(?:_(?:header|value|str|string|b64))?_?\d?$"
 )
-_TOKEN = r"(?:^|_)(?<!page_)(?<!next_)token$"
-_URL = r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location)$"
+_TOKEN = r"(?:^|_)(?<!page_)(?<!next_)(?<!stop_)(?<!eos_)(?<!bos_)(?<!pad_)token$"
+_KEY = r"(?:^|_)keys?$"
+# Most keys are no credentials, but those that providers issue start in a known way.
+_ISSUED_KEY = r"(?a)(?:[srp]k[-_]|gsk_|xai-|pplx-|r8_|hf_|gh[opsu]_|xox[abp]-|AIza|SG\.)[\w.-]{16,}"
+_URL = r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location|conn(?:_str|info)?|broker)$"
 _TOKEN_TEXT = r"(?:(?:Bearer|Basic|Token) )?[\w.~+/=:|-]{6,}"
 # Unlike a credential, a model's token is a short word, has spaces in it, or looks like `<|end|>`.
-_LOOKS_LIKE_TOKEN = rf"(?a)(?![A-Za-z][a-z]{{0,15}}$){_TOKEN_TEXT}"
-_URL_PASSWORD = r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}@"
+_LOOKS_LIKE_TOKEN = rf"(?a)(?![A-Za-z][a-z]{{0,15}}$){_TOKEN_TEXT}|(?!<)(?=\D*\d)[!-~]{{12,}}"
+# A port is no password, though a query after it may hold an `@`. A long user name alone is a token.
+_URL_PASSWORD = r"(://[^/\s:@]{0,256}:(?!\d+[?#])|://(?=[\w-]{20,256}@))[^/\s]{1,1024}@"
 _URL_PARAMETER = r"((?:^|[?&#])([\w.-]{1,64})=)[^&#\s]*"
 _NAME_IN_TEXT = r"""(?<![\w-])([A-Za-z_][\w-]{0,63})['"]?(?:=|: ?|(?<=['"]), )"""
 _VALUE_IN_TEXT = (
@@ -44,9 +49,15 @@ def rule_for(name: str) -> Rule | None:
         return _secret
     if re.search(_TOKEN, words):
         return _token
+    if re.search(_KEY, words):
+        return _key
     if re.search(_URL, words):
         return _url
     return _header_pairs if words.endswith("headers") else None
+
+
+def is_credential_name(name: str) -> bool:
+    return rule_for(name[-100:]) in (_secret, _token, _key)
 
 
 def are_harmless(names: list[str]) -> bool:
@@ -74,7 +85,7 @@ def redact_text(text: str) -> str:
     done = 0
     for name in re.finditer(_NAME_IN_TEXT, text):
         rule = rule_for(name[1])
-        if name.start() < done or rule not in (_secret, _token):
+        if name.start() < done or rule not in (_secret, _token, _key):
             continue
         value = re.compile(_VALUE_IN_TEXT if rule is _secret else _TOKEN_IN_TEXT).match(text, name.end())
         if value and value[0] not in ("None", "True", "False") and rule(value[0].strip("'\"")) is REDACTED:
@@ -85,18 +96,27 @@ def redact_text(text: str) -> str:
 
 def _secret(value: Any) -> Any:
     kind = type(value)
-    # A tool's schema may describe a parameter of such a name.
-    return value if value is None or kind is bool or (kind is dict and _is_schema(value)) else REDACTED
+    if kind is dict and _is_schema(value):
+        return value  # A tool's schema may describe a parameter of such a name.
+    # A count or a score, as a classifier gives for the label "password", is too short even for a PIN.
+    is_small_number = kind in (bool, int, float) and abs(value) < 100
+    return value if value is None or is_small_number or (kind in (str, list, dict) and not value) else REDACTED
 
 
 def _is_schema(value: dict[str, Any]) -> bool:
     kind = value.get("type")
     is_typed = (kind[0] if type(kind) is list and kind else kind) in _SCHEMA_TYPES
-    return "value" not in value and (is_typed or "anyOf" in value or "$ref" in value)
+    return "value" not in value and (is_typed or not value.keys().isdisjoint(("anyOf", "oneOf", "allOf", "$ref")))
 
 
 def _token(value: Any) -> Any:
     return REDACTED if type(value) is str and re.fullmatch(_LOOKS_LIKE_TOKEN, value) else value
+
+
+def _key(value: Any) -> Any:
+    if type(value) is list:
+        return [_key(item) for item in value]
+    return REDACTED if type(value) is str and re.fullmatch(_ISSUED_KEY, value) else value
 
 
 def _url(value: Any) -> Any:
@@ -111,11 +131,16 @@ def _url_parameter(match: re.Match[str]) -> str:
 
 
 def _header_pairs(value: Any) -> Any:
-    """Headers as a list of `[name, value]`, or of `{"name": ..., "value": ...}`."""
+    """Headers as text, or as a list of lines, of `[name, value]` or of `{"name": ..., "value": ...}`."""
+    if type(value) is str:
+        return "\n".join(map(_header, value.split("\n")))
     return [_header(item) for item in value] if type(value) is list else value
 
 
 def _header(item: Any) -> Any:
+    if type(item) is str:
+        name, _, text = item.partition(":")
+        return f"{name}: {REDACTED}" if redact(name, text.strip()) is REDACTED else item
     if type(item) is list and len(item) == 2:
         return [item[0], redact(*item)]
     if type(item) is dict and "value" in item:

@@ -3,11 +3,15 @@
 import inspect
 import logging
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from braintrust._rows.capture import Captured, capture
+from braintrust._rows.credentials import REDACTED
 from braintrust._runtime import env
+
+from .web_parameters import credential_parameters
 
 
 class Parameters:
@@ -22,6 +26,8 @@ class Parameters:
         self._keywords = {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
         self._more_args = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
         self._more_kwargs = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "kwargs")
+        self._credentials = credential_parameters(function, parameters) if "fastapi" in sys.modules else []
+        self._bound_to = function.__self__ if inspect.ismethod(function) else None
         self._first = self._positional[0] if self._positional else None
         #: The class that the function was defined in, if it seems to be a method.
         owner, _, self._name = str(getattr(function, "__qualname__", "")).rpartition(".")
@@ -37,6 +43,9 @@ class Parameters:
                 named[name] = value
             else:
                 named.setdefault(self._more_kwargs, {})[name] = value
+        for name in self._credentials:
+            if named.get(name) is not None:
+                named[name] = REDACTED
         if self._first == "self":
             named.pop("self", None)
         elif args and self._is_receiver(args[0]):
@@ -48,7 +57,9 @@ class Parameters:
 
     def output_of(self, result: Any, args: tuple[Any, ...]) -> Captured | None:
         """Nothing for a method that returns its receiver, as those of a builder do."""
-        if result is None or (args and result is args[0] and (self._first == "self" or self._is_receiver(result))):
+        if result is None or result is self._bound_to:
+            return None
+        if args and result is args[0] and (self._first == "self" or self._is_receiver(result)):
             return None
         return Captured(result)
 

@@ -2,20 +2,23 @@
 
 import asyncio
 import json
+from typing import Annotated
 
 import aiohttp.test_utils
 import django
 import fastapi
 import flask
 import httpx
+import multidict
 import pydantic
 import pytest
 import requests
 import sqlalchemy as sa
-from fastapi.security import HTTPBearer
+from fastapi.security import APIKeyHeader, HTTPBearer
 from fastapi.testclient import TestClient
 from sqlalchemy import orm
-from starlette.datastructures import Secret
+from starlette.datastructures import QueryParams, Secret
+from werkzeug.datastructures import ImmutableMultiDict
 
 import braintrust
 from value_paths import captured, inserted, logged
@@ -128,6 +131,9 @@ def test_sqlalchemy_rows(braintrust_local, mixins):
         assert captured(braintrust_local, user) == {"id": 1}
         holder = pydantic.create_model("Holder", rows=(list, ...))(rows=[user])
         assert captured(braintrust_local, holder) == {"rows": [{"id": 1}]}
+        view = type("View", (), {"__str__": lambda self: str(self.user.orders)})()
+        view.user = user
+        assert captured(braintrust_local, view) == "<View>"
         with pytest.raises(ValueError, match=r"input is a User row with columns that are not loaded \(name\)"):
             inserted(user)
         assert queries == []
@@ -136,3 +142,29 @@ def test_sqlalchemy_rows(braintrust_local, mixins):
         assert logged(braintrust_local, result) == {"User": {"id": 1, "name": "Ada"}, "name": "Ada"}
         captured(braintrust_local, [session, session.query(User), User])
         assert len(queries) == 1
+
+
+def test_fastapi_parameters_that_hold_credentials_under_any_name(braintrust_local):
+    app, scheme = fastapi.FastAPI(), fastapi.Security(APIKeyHeader(name="X-Api-Key"))
+
+    @app.get("/ask")
+    @braintrust.traced
+    def ask(
+        sid: "Annotated[str, fastapi.Cookie()]",
+        who: Annotated[str, fastapi.Header(alias="Authorization")],
+        caller: str = scheme,
+        host: str = fastapi.Header(),
+    ):
+        return sid == caller == SECRET
+
+    braintrust.init_logger("p")
+    assert TestClient(app).get("/ask", headers=HEADERS).json() is True
+    [row] = braintrust_local.rows()
+    assert row["input"] == {**dict.fromkeys(("sid", "who", "caller"), "<redacted>"), "host": "testserver"}
+
+
+def test_a_query_keeps_the_values_of_a_repeated_name(braintrust_local):
+    pairs = [("tag", "a"), ("tag", "b"), ("q", "c")]
+    queries = [kind(pairs) for kind in (QueryParams, httpx.QueryParams, ImmutableMultiDict, multidict.CIMultiDict)]
+    queries.append(multidict.MultiDictProxy(queries[-1]))
+    assert inserted(queries) == [{"tag": ["a", "b"], "q": "c"}] * 5

@@ -9,7 +9,8 @@ import enum
 from collections.abc import ItemsView, KeysView, Mapping, ValuesView
 
 from . import models, orm, records, standard, tables, web
-from .base import Reader, display_text, per_class
+from .base import Lossy, Reader, display_text, names_of, per_class, without_json_form
+from .lazy import text_may_load
 
 _BY_NAME = {**standard.READERS, **tables.READERS, **orm.READERS, **web.READERS, **models.READERS}
 
@@ -42,9 +43,8 @@ def reader_for(kind: type) -> Reader:
         return lambda model, hide: model.model_dump(exclude_none=True)
     if hasattr(kind, "tolist") and hasattr(kind, "dtype"):
         return tables.array
-    return display_text
+    return _text_unless_lazy
 
 
-def names_of(kind: type) -> list[str]:
-    """`package.Class` for a class and its bases, nearest first. Libraries move classes between their modules."""
-    return [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
+def _text_unless_lazy(value: object, hide: bool) -> Lossy:
+    return without_json_form(value, f"<{type(value).__name__}>") if text_may_load(value) else display_text(value, hide)

@@ -29,6 +29,11 @@ def per_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
     return cast(Callable[[Any], T], lru_cache(maxsize=1024)(function))
 
 
+def names_of(kind: type) -> list[str]:
+    """`package.Class` for a class and its bases, nearest first. Libraries move classes between their modules."""
+    return [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
+
+
 def text_of(value: object, show: Callable[[object], str] = str) -> str:
     try:
         return str.__str__(show(value))

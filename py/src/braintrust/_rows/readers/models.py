@@ -49,7 +49,8 @@ def _excluded(value: Any, ancestors: set[int]) -> dict[Any, Any]:
         stored = _stored(value)
         excluded = dict.fromkeys([*hidden, *(name for name in lazy if name not in stored)], True)
         if has_own_repr(kind):
-            excluded.update(dict.fromkeys(masked_by_repr(value, stored), True))
+            private = (name for name in stored if name.startswith("_"))
+            excluded.update(dict.fromkeys([*private, *masked_by_repr(value, stored)], True))
     if id(value) not in ancestors:
         ancestors.add(id(value))
         for key, item in _parts(value):
@@ -119,5 +120,6 @@ READERS: dict[str, Reader] = {
     "google.Message": _protobuf,
     "google.RepeatedScalarContainer": lambda items, hide: list(items),
     "google.RepeatedCompositeContainer": lambda items, hide: list(items),
+    "proto.Repeated": lambda items, hide: list(items),
     "proto.Message": lambda message, hide: type(message).pb(message),
 }

@@ -10,6 +10,7 @@ import msgspec
 
 from ..plain import is_plain
 from .base import Reader, is_masked, per_class, text_of
+from .lazy import text_may_load
 
 _MISSING = msgspec.UNSET
 
@@ -49,7 +50,7 @@ def has_own_repr(kind: type) -> bool:
 def masked_by_repr(value: object, fields: dict[str, Any]) -> list[str]:
     """The text fields for which a handwritten `repr` shows stars or the like."""
     # With any other kind of field, the `repr` might run a query.
-    if not is_plain(fields) or not is_masked(shown := text_of(value, repr)):
+    if not is_plain(fields) or text_may_load(value) or not is_masked(shown := text_of(value, repr)):
         return []
     texts = {name: item for name, item in fields.items() if type(item) is str}
     absent = [name for name, text in texts.items() if text not in shown and repr(text)[1:-1] not in shown]

@@ -4,6 +4,7 @@ import contextlib
 from typing import Any
 
 from .base import MAX_CELLS, TOO_LARGE, Reader, exact_text, text_or_masked_repr, without_json_form
+from .records import has_own_repr, masked_by_repr
 
 _HANDLES = ("<span>", "<logger>", "<experiment>", "<dataset>")
 
@@ -15,6 +16,13 @@ def own_choice(value: Any, hide: bool) -> Any:
 
 def mapping(value: Any, hide: bool) -> dict[Any, Any]:
     return dict(value)
+
+
+def _dict(value: Any, hide: bool) -> dict[Any, Any]:
+    items = dict(value)
+    for name in masked_by_repr(value, items) if hide and has_own_repr(type(value)) else ():
+        del items[name]
+    return items
 
 
 def sequence(value: Any, hide: bool) -> Any:
@@ -53,7 +61,8 @@ READERS: dict[str, Reader] = {
     "builtins.str": _text,
     "builtins.int": lambda value, hide: int(value),
     "builtins.float": lambda value, hide: float(value),
-    "builtins.dict": mapping,
+    "builtins.dict": _dict,
+    **dict.fromkeys(("urllib.ParseResult", "urllib.SplitResult"), lambda url, hide: url.geturl()),
     **dict.fromkeys(("builtins.list", "builtins.tuple", "builtins.range"), sequence),
     **dict.fromkeys(("collections.deque", "collections.UserList", "array.array"), sequence),
     **dict.fromkeys(("builtins.set", "builtins.frozenset"), _set),

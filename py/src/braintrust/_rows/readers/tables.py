@@ -86,5 +86,5 @@ READERS: dict[str, Reader] = {
     ),
     "pyarrow.Scalar": lambda scalar, hide: scalar.as_py(),
     "torch.Tensor": _bounded(lambda tensor, hide: tensor.detach().to_dense().tolist()),
-    "tensorflow.EagerTensor": lambda tensor, hide: tensor.numpy(),
+    **dict.fromkeys(("tensorflow.EagerTensor", "tensorflow.Variable"), lambda tensor, hide: tensor.numpy()),
 }

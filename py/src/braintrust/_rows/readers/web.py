@@ -1,7 +1,7 @@
 """Reads a web request as its method and path. Its headers, query and body are where credentials travel."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -36,6 +36,14 @@ def _headers(headers: Any, hide: bool) -> dict[str, str]:
     return {name: ", ".join(values) for name, values in found.items()}
 
 
+def _by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A query or a form, in which a name that is repeated has a list of values."""
+    found: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        found.setdefault(name, []).append(value)
+    return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
+
+
 _WITH_PATH = """werkzeug.Request django.HttpRequest rest_framework.Request aiohttp.BaseRequest tornado.HTTPServerRequest
     sanic.Request falcon.Request webob.BaseRequest bottle.BaseRequest"""
 _WITH_URL = "requests.Request requests.PreparedRequest httpx.Request httpx2.Request aiohttp.ClientRequest"
@@ -45,6 +53,12 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(_WITH_URL.split(), _with_url),
     **dict.fromkeys(("starlette.HTTPConnection", "litestar.ASGIConnection"), _with_scope),
     "urllib.Request": _request(lambda request: (request.get_method(), urlsplit(request.full_url).path)),
+    **dict.fromkeys(
+        ("starlette.ImmutableMultiDict", "httpx.QueryParams", "httpx2.QueryParams"),
+        lambda query, hide: _by_name(query.multi_items()),
+    ),
+    **dict.fromkeys(("multidict.MultiDict", "multidict.MultiDictProxy"), lambda query, hide: _by_name(query.items())),
+    "werkzeug.MultiDict": lambda query, hide: _by_name(query.items(multi=True)),
     "werkzeug.LocalProxy": _proxy,
     **dict.fromkeys(("werkzeug.Headers", "http.HTTPMessage", "wsgiref.Headers"), _headers),
     **dict.fromkeys(("httpx.URL", "httpx2.URL", "starlette.URL", "yarl.URL"), exact_text),
