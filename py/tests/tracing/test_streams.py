@@ -10,6 +10,7 @@ import types
 
 import pytest
 
+import programs
 from braintrust import start_span, traced
 from braintrust.tracing.streams import follow
 
@@ -226,3 +227,26 @@ next(read)
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr == b""
     assert [(row["output"], "end" in row["metrics"]) for row in braintrust_local.rows()] == [([1], True), ([], True)]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork and SIGTERM")
+def test_open_streams_end_with_a_worker_and_are_cancelled_by_sigterm(braintrust_local):
+    program = """
+        import multiprocessing
+        braintrust.init_logger("p")
+        streams = []
+        def open_stream(name):
+            streams.append(braintrust.traced(name)(lambda: (n for n in (1, 2)))())
+            next(streams[-1])
+            braintrust.flush()
+        open_stream("main")
+        worker = multiprocessing.get_context("fork").Process(target=open_stream, args=["worker"])
+        worker.start()
+        worker.join()
+        os.kill(os.getpid(), 15)
+        time.sleep(30)
+    """
+    assert programs.run(program, status=-15).stderr == ""
+    rows = {row["span_attributes"]["name"]: row for row in braintrust_local.rows()}
+    ends = {name: (row["output"], row["metadata"] or {}, "end" in row["metrics"]) for name, row in rows.items()}
+    assert ends == {"main": ([1], {"cancelled": True}, True), "worker": ([1], {}, True)}

@@ -161,3 +161,39 @@ def test_a_returned_stream_keeps_streaming_and_is_logged_when_it_ends(braintrust
     assert braintrust.flush().ok
     row = rows()["f"]
     assert (row["output"], bool(row["error"])) == ((None, True) if fails else ("one two", False))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_coroutine_under_a_plain_decorator_runs_in_its_span(rows):
+    async def work(fails):
+        await asyncio.sleep(0)
+        braintrust.start_span(f"inside {fails}").end()
+        if fails:
+            raise OSError("broke")
+        return "done"
+
+    def call(name, fails=False):
+        return traced(name)(lambda: work(fails))()
+
+    assert asyncio.run(call("good")) == "done"
+    with pytest.raises(OSError, match="broke"):
+        asyncio.run(call("bad", True))
+    call("unused").close()
+    spans = rows()
+    assert spans["good"]["output"] == "done" and "OSError: broke" in spans["bad"]["error"]
+    assert spans["inside False"]["span_parents"] == [spans["good"]["span_id"]]
+    assert all("end" in span["metrics"] for span in spans.values()) and len(spans) == 5
+
+
+def test_a_property_and_a_bound_method_keep_their_receiver_to_themselves(rows):
+    class Builder:
+        @traced
+        @property
+        def size(self):
+            return 1
+
+        def add(self):
+            return self
+
+    assert traced(Builder().add)().size == 1
+    assert {name: (row["input"], row["output"]) for name, row in rows().items()} == {"size": ({}, 1), "add": ({}, None)}

@@ -53,6 +53,7 @@ def notice_fork() -> None:
     if pid != os.getpid():
         pid, _is_forked, _has_forked, _has_exited, _has_host_hooks = os.getpid(), True, False, False, False
         _fork_delays.clear()
+        unfinished.clear()
         _release_sigterm()
         for target in list(_resettable or ()):
             target._after_fork()
@@ -124,7 +125,13 @@ class ForkSafeLock:
 on_exit: "Callable[[], None] | None" = None
 #: Runs first, if the process has had workers. They are often ended without warning.
 on_exit_after_workers: "Callable[[], None] | None" = None
+#: Work that has yet to log its end, such as open streams. Each is called before `on_exit`, and must not raise.
+unfinished: "dict[object, Callable[[Terminated | None], None]]" = {}
 _has_exited = _has_host_hooks = False
+
+
+class Terminated(BaseException):
+    """Tells unfinished work that a signal has cut it short."""
 
 
 def has_exited() -> bool:
@@ -154,9 +161,11 @@ def _is_multiprocessing_worker() -> bool:
     )
 
 
-def _exit(**_: object) -> None:
+def _exit(reason: Terminated | None = None, **_: object) -> None:
     global _has_exited
     try:
+        for finish in reversed(unfinished.copy().values()):
+            finish(reason)
         has_had_workers = _has_forked or "multiprocessing.spawn" in sys.modules
         if has_had_workers and on_exit_after_workers is not None and not _is_multiprocessing_worker():
             on_exit_after_workers()
@@ -210,7 +219,7 @@ class _Sigterm:
         import signal
 
         try:
-            _exit()
+            _exit(Terminated())
         finally:
             _arm_sigterm(False)
             if signal.getsignal(_SIGTERM) is signal.SIG_DFL:
@@ -261,7 +270,7 @@ def catch_sigterm(in_worker: bool = False) -> None:
 
 
 def note_undelivered(has_any: "Callable[[], bool]") -> None:
-    """While there is nothing to deliver, SIGTERM ends the process at once, whatever it is doing."""
+    """While there is nothing to deliver or finish, SIGTERM ends the process at once, whatever it is doing."""
     global _has_undelivered
     # Asked again afterwards, because another thread may log in between.
     while _has_undelivered != (_has_undelivered := has_any()):
@@ -270,7 +279,7 @@ def note_undelivered(has_any: "Callable[[], bool]") -> None:
 
 def _update_sigterm() -> None:
     if _our_handler() is not None:
-        _arm_sigterm(_has_undelivered or pid == 1)
+        _arm_sigterm(_has_undelivered or bool(unfinished) or pid == 1)
 
 
 def _our_handler() -> object:

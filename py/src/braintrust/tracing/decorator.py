@@ -4,8 +4,8 @@ import functools
 import inspect
 import sys
 import time
-from collections.abc import Callable
-from types import AsyncGeneratorType, GeneratorType
+from collections.abc import Callable, Coroutine
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, TypeVar, overload
 
 from . import current
@@ -14,7 +14,7 @@ from .context import open_span
 from .generator_function import GeneratorFunction
 from .live_span import LiveSpan
 from .span import Span
-from .streams import follow
+from .streams import Ending, follow
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SPAN_ARGUMENTS = ("name", "type", "span_attributes", "start_time", "set_current", "parent", "propagated_event")
@@ -26,7 +26,7 @@ def traced(function: F, /) -> F: ...
 def traced(*span_args: Any, notrace_io: bool = False, **span_kwargs: Any) -> Callable[[F], F]: ...
 def traced(*span_args: Any, notrace_io: bool = False, **span_kwargs: Any) -> Any:
     """Trace each call. It takes the arguments of `start_span`, and logs `input` and `output` unless `notrace_io`."""
-    if span_args and (callable(span_args[0]) or isinstance(span_args[0], classmethod)):
+    if span_args and (callable(span_args[0]) or isinstance(span_args[0], classmethod | property)):
         return _wrap(span_args[0], span_kwargs, not notrace_io)
     options = {**dict(zip(_SPAN_ARGUMENTS[: len(span_args)], span_args, strict=True)), **span_kwargs}
     return lambda function: _wrap(function, options, not notrace_io)
@@ -35,6 +35,8 @@ def traced(*span_args: Any, notrace_io: bool = False, **span_kwargs: Any) -> Any
 def _wrap(function: Any, options: dict[str, Any], logs_io: bool) -> Any:
     if isinstance(function, classmethod | staticmethod):
         return type(function)(_wrap(function.__func__, options, logs_io))
+    if isinstance(function, property):
+        return function.getter(_wrap(function.fget, options, logs_io))
     tracer = _Tracer(function, options, logs_io)
     definition = _definition(function)
     if inspect.isgeneratorfunction(definition) or inspect.isasyncgenfunction(definition):
@@ -95,14 +97,34 @@ def _plain(function: Any, tracer: _Tracer) -> Callable[..., Any]:
         finally:
             if block is not None:
                 current.leave(block, True)
+        if type(result) is CoroutineType:
+            return _awaited_in(span, result, tracer, args)
         return tracer.finish(span, result, args)
 
     return wrapper
 
 
-def _coroutine(function: Any, tracer: _Tracer) -> Callable[..., Any]:
+def _awaited_in(span: LiveSpan, coroutine: Any, tracer: _Tracer, args: tuple[Any, ...]) -> Coroutine[Any, Any, Any]:
+    """For an `async def` under a plain decorator. Its work, and its failure, come after the call has returned."""
+    returned = time.time()
+
+    async def run() -> Any:
+        if_never_awaited.cancel()
+        return await _coroutine(lambda *_: coroutine, tracer, span)(*args)
+
+    def end(error: BaseException | None, was_dropped: bool) -> None:
+        coroutine.close()
+        span.end_with({}, returned, error)
+
+    ours = run()
+    ours.__name__, ours.__qualname__ = coroutine.__name__, coroutine.__qualname__  # type: ignore[attr-defined]
+    if_never_awaited = Ending(ours, end)
+    return ours
+
+
+def _coroutine(function: Any, tracer: _Tracer, started: Span | None = None) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        span = tracer.start(args, kwargs)
+        span = tracer.start(args, kwargs) if started is None else started
         if not isinstance(span, LiveSpan):
             return await function(*args, **kwargs)
         block = current.enter(span) if span.may_be_current else None

@@ -33,6 +33,7 @@ _CONTROL_FLOW: dict[tuple[str, str], _Describe] = {
     ("builtins", "StopAsyncIteration"): _end_of_items,
     ("builtins", "SystemExit"): lambda error: None if error.code else {},
     ("asyncio", "CancelledError"): _flag("cancelled"),
+    ("braintrust", "Terminated"): _flag("cancelled"),
     ("trio", "Cancelled"): _flag("cancelled"),
     ("greenlet", "GreenletExit"): _flag("cancelled"),
     ("langgraph", "GraphInterrupt"): _flag("interrupted"),
@@ -60,15 +61,8 @@ def as_fields(error: BaseException) -> dict[str, Any]:
             return {"error": "".join(traceback.format_exception(error))}
     except Exception:
         # An exception whose attributes raise. That must not replace it on its way up.
-        return {
-            "error": "".join(
-                [
-                    "Traceback (most recent call last):\n",
-                    *traceback.format_tb(error.__traceback__),
-                    type(error).__name__,
-                ]
-            )
-        }
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        return {"error": f"Traceback (most recent call last):\n{frames}{type(error).__name__}"}
     return {"metadata": metadata} if metadata else {}
 
 

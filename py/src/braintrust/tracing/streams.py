@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from braintrust._runtime import process
+
 from .current import Resumable
 from .faults import report
 
@@ -17,17 +19,19 @@ OnEnd = Callable[[BaseException | None, bool], object]
 
 
 class Ending:
-    """Calls `on_end` once: when it is told to, else when `stream` is collected or the program exits.
+    """Calls `on_end` once: when it is told to, else when `stream` is collected or the process ends.
 
     It is for a stream that has to keep its type, and so cannot be replaced by `follow`. `on_end` must not refer
     to the stream, which would then never be collected.
     """
 
-    __slots__ = ("_finalizer", "_on_end")
+    __slots__ = ("_on_end", "_pid", "_stream")
 
     def __init__(self, stream: object, on_end: OnEnd) -> None:
         self._on_end = [on_end]
-        self._finalizer = weakref.finalize(stream, self._dropped, os.getpid())
+        self._pid = os.getpid()
+        self._stream: object = weakref.ref(stream, lambda _: self._dropped(None))
+        process.unfinished[self] = self._dropped
 
     def __call__(self, error: BaseException | None = None, was_dropped: bool = False) -> None:
         """The exceptions that say that a stream is exhausted or closed are no errors."""
@@ -35,7 +39,7 @@ class Ending:
             on_end = self._on_end.pop()  # Atomic, so two threads cannot both get it.
         except IndexError:
             return
-        self._finalizer.detach()
+        self.cancel()
         try:
             on_end(
                 None if isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit) else error, was_dropped
@@ -43,10 +47,16 @@ class Ending:
         except Exception as fault:
             report("end the span of a stream", fault)
 
-    def _dropped(self, pid: int) -> None:
+    def cancel(self) -> None:
+        """Never call `on_end`."""
+        self._on_end.clear()
+        self._stream = None
+        process.unfinished.pop(self, None)
+
+    def _dropped(self, reason: BaseException | None) -> None:
         # The parent of a forked child may still be reading.
-        if os.getpid() == pid:
-            self(None, True)
+        if os.getpid() == self._pid:
+            self(reason, True)
 
 
 def follow(source: Any, on_item: OnItem, on_end: OnEnd, scope: Resumable | None = None) -> Any:
