@@ -282,3 +282,10 @@ def test_a_text_that_would_load_something_is_not_asked_for(braintrust_local):
         got = captured(braintrust_local, [Cached(), Stored(), Table(connection), record("n"), loaded])
         assert captured(braintrust_local, Titled(connection)) == "Titled"
     assert (got, loads) == (["<Cached>", "<Stored>", "<Table>", {"name": "n"}, "Page(here)"], [])
+
+
+@pytest.mark.parametrize(
+    ("key", "stored"), [("color", "color"), ("a\ud800", "a\ufffd"), (f"sk-{SECRET}", "<redacted>")]
+)
+def test_a_key_is_told_by_its_format(braintrust_local, key, stored):
+    assert captured(braintrust_local, {"key": key}) == {"key": stored}

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from .credentials import REDACTED, are_harmless, redact, redact_text
+from .credentials import REDACTED, are_harmless, has_only_ordinary_keys, redact, redact_text
 from .plain import plain_keys
 from .readers.base import Lossy, names_of, per_class
 from .values import Snapshot
@@ -43,7 +43,7 @@ def is_harmless(value: Any) -> bool:
     if type(value) is str:
         return True
     keys = plain_keys(value)
-    return keys is not None and are_harmless(keys)
+    return keys is not None and (are_harmless(keys) or has_only_ordinary_keys(keys, value))
 
 
 class _Capture(Snapshot):

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 REDACTED = "<redacted>"
 #: Takes the plain value under a name, and gives it or what replaces it.
 Rule = Callable[[Any], Any]
@@ -23,7 +25,8 @@ _SECRET = (
 _TOKEN = r"(?:^|_)(?<!page_)(?<!next_)(?<!stop_)(?<!eos_)(?<!bos_)(?<!pad_)token$"
 _KEY = r"(?:^|_)keys?$"
 # Most keys are no credentials, but those that providers issue start in a known way.
-_ISSUED_KEY = r"(?a)(?:[srp]k[-_]|gsk_|xai-|pplx-|r8_|hf_|gh[opsu]_|xox[abp]-|AIza|SG\.)[\w.-]{16,}"
+_ISSUED_KEY = r"(?:[srp]k[-_]|gsk_|xai-|pplx-|r8_|hf_|gh[opsu]_|xox[abp]-|AIza|SG\.)[\w.-]{16,}"
+_ISSUED_KEY_IN_JSON = f'"{_ISSUED_KEY}'.encode()
 _URL = r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location|conn(?:_str|info)?|broker)$"
 _TOKEN_TEXT = r"(?:(?:Bearer|Basic|Token) )?[\w.~+/=:|-]{6,}"
 # Unlike a credential, a model's token is a short word, has spaces in it, or looks like `<|end|>`.
@@ -71,6 +74,16 @@ def are_harmless(names: list[str]) -> bool:
     if len(new) <= 10_000:
         _harmless.update(name for name in new if len(name) <= 100)
     return True
+
+
+def has_only_ordinary_keys(names: list[str], value: Any) -> bool:
+    """For plain data with names such as `key`, which are common: one search of its JSON saves copying it."""
+    if any(rule_for(name[-100:]) not in (None, _key) for name in set(names) - _harmless):
+        return False
+    try:
+        return re.search(_ISSUED_KEY_IN_JSON, msgspec.json.encode(value)) is None
+    except (TypeError, ValueError, RuntimeError):  # Half of a surrogate pair, or another thread has changed it.
+        return False
 
 
 def redact(name: object, value: Any) -> Any:
