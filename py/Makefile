@@ -45,7 +45,7 @@ generate-api-client: $(VENV)/.installed-dev
 check-api-client-codegen: $(VENV)/.installed-dev
 	$(BIN)/python scripts/generate-api-client.py --check
 
-.PHONY: bench
+.PHONY: bench bench-clients
 
 # Both sides use one interpreter, so the official SDK's environment is made from ours.
 .venv-official/.installed: | $(VENV)/.installed
@@ -55,6 +55,20 @@ check-api-client-codegen: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed .venv-official/.installed .venv-official-matrix/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-clients)
+
+# `clientwright` needs Python 3.12. Without such an interpreter, our side is timed alone.
+PEER_PYTHON ?= $(shell for python in python3.12 $$(pyenv whence --path python3.12 2>/dev/null) python3.13 python3.14; \
+	do $$python -c '' 2>/dev/null && echo $$python && break; done)
+
+.venv-clients/.installed: pyproject.toml
+	$(or $(PEER_PYTHON),$(PYTHON)) -m venv .venv-clients
+	.venv-clients/bin/python -m pip install --quiet -e ".[async]" httpx httpx2 braintrust-api \
+		'clientwright==0.5.1; python_version >= "3.12"'
+	touch $@
+
+bench-clients: .venv-clients/.installed
+	.venv-clients/bin/python benchmarks/http_clients.py $(ARGS)
 
 .PHONY: compat test-matrix test-providers test-packaging test-versions
 

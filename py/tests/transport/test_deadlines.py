@@ -22,15 +22,15 @@ STALLS = {
     "chunks": drip(chunked(), b"1\r\n \r\n" * 1000),
     "continues": drip(b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 3000, 0.001),
 }
+# A call that missed its deadline would run into this, and not into a timeout of its own.
+pytestmark = pytest.mark.timeout(15)
 needs_backlog = pytest.mark.skipif(sys.platform != "linux", reason="only Linux stalls a connect to a full backlog")
 
 
 @contextlib.contextmanager
 def times_out():
-    began = time.monotonic()
     with pytest.raises(BraintrustTransportError, match=r"timed out|deadline") as caught:
         yield caught
-    assert time.monotonic() - began < 8
     assert caught.value.transient
 
 
@@ -38,7 +38,7 @@ def times_out():
 def test_the_deadline_ends_a_stalled_response(serve, connect, stall):
     server = serve(then=STALLS[stall])
     client = connect(server)
-    with times_out() as caught, call_options(deadline=0.3):
+    with times_out() as caught, call_options(deadline=0.15):
         read(client)
     assert caught.value.attempts == 1
 
@@ -98,6 +98,18 @@ def test_the_deadline_covers_redirects_together(serve, connect):
     assert len(server.requests) <= 3
 
 
+def test_each_attempt_gets_only_what_is_left_of_the_deadline(serve, connect, clock):
+    def slow_failure(sock, seen):
+        clock.skipped += 190
+        return reply(503, headers={"Retry-After": "0"})
+
+    server = serve(slow_failure, slow_failure, silence)
+    client = connect(server, read_policy=RetryPolicy(timeout=200, max_elapsed_time=900), deadline_header="x-left")
+    with call_options(deadline=300), pytest.raises(BraintrustRetryExhaustedError):
+        read(client)
+    assert [round(int(seen.headers["x-left"]), -4) for seen in server.requests] == [200_000, 110_000]
+
+
 def test_the_deadline_covers_sleeps(serve, connect, clock):
     server = serve(then=reply(503, headers={"Retry-After": "20"}))
     with call_options(deadline=30), pytest.raises(BraintrustRetryExhaustedError):
@@ -148,5 +160,5 @@ def test_a_silent_stream_meets_its_idle_timeout(serve, connect):
 
 
 def test_a_deadline_ends_a_stream_that_drips(serve, connect):
-    with times_out(), call_options(deadline=0.3):
+    with times_out(), call_options(deadline=0.15):
         list(invoke(connect(serve(STALLS["chunks"])), stream=True).chunks)

@@ -1,5 +1,6 @@
 """Sessions, adapters, `set_http_adapter`, and the tools that stand in for the network."""
 
+import functools
 import gzip
 import io
 import subprocess
@@ -20,9 +21,10 @@ from braintrust.api import (
     ClientConfig,
     RetryPolicy,
     Transport,
+    call_options,
     set_http_adapter,
 )
-from scripted_server import chunked, reply, unused_port
+from scripted_server import chunked, drip, reply, unused_port
 from transport_calls import KEY, Deployment, invoke, read, unsafe_write
 
 OK = {"ok": True}
@@ -175,6 +177,26 @@ def test_a_request_that_is_not_on_the_cassette_is_vcrs_own_error(serve, connect,
     server = serve()
     missing = pytest.raises(vcr.errors.CannotOverwriteExistingCassetteException)
     with vcr.use_cassette(str(tmp_path / "tape.yaml"), record_mode="none"), missing:
+        read(connect(server))
+    assert server.connections == []
+
+
+@pytest.mark.timeout(60)
+def test_the_deadline_holds_while_vcr_records(serve, connect, tmp_path):
+    client = connect(serve(drip(b"HTTP/1.1 200 OK\r\nX-Slow: ", b"x" * 9000)))
+    late = pytest.raises(BraintrustTransportError, match="timed out")
+    with vcr.use_cassette(str(tmp_path / "tape.yaml")), call_options(deadline=1), late:
+        read(client)
+
+
+def test_a_patch_that_copies_the_name_of_send_is_not_bypassed(serve, connect, monkeypatch):
+    @functools.wraps(requests.Session.send)
+    def refuse(*args, **kwargs):
+        raise LookupError("no network in tests")
+
+    server = serve()
+    monkeypatch.setattr(requests.Session, "send", refuse)
+    with pytest.raises(LookupError):
         read(connect(server))
     assert server.connections == []
 

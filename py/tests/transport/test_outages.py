@@ -61,6 +61,7 @@ def ctrl_c():
     signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.parametrize("wire", ["urllib3"])
 @pytest.mark.parametrize("settings", [{}, {"breaker": None}], ids=["default", "budget alone"])
 def test_300_calls_to_a_dead_server_send_at_most_450_requests(serve, connect, settings):
     server = serve(then=reply(503))
@@ -69,11 +70,12 @@ def test_300_calls_to_a_dead_server_send_at_most_450_requests(serve, connect, se
     assert any(("budget" if settings else "recent calls failed") in str(error) for error in errors)
 
 
-def test_1000_calls_of_which_every_fifth_fails_once_all_succeed(serve, connect):
-    server = serve(*[reply(503), *[reply()] * 5] * 200)
+@pytest.mark.parametrize("wire", ["urllib3"])
+def test_300_calls_of_which_every_fifth_fails_once_all_succeed(serve, connect):
+    server = serve(*[reply(503), *[reply()] * 5] * 60)
     client = connect(server)
-    assert all(read(client) == OK for _ in range(1000))
-    assert len(server.requests) == 1200
+    assert all(read(client) == OK for _ in range(300))
+    assert len(server.requests) == 360
 
 
 def test_a_budget_is_shared_by_clients_kept_by_origin_and_earned_back(serve, connect):

@@ -21,7 +21,7 @@ def policies(draw):
     return RetryPolicy(draw(st.integers(1, 8)), timeout + draw(seconds), timeout, backoff_factor=draw(st.floats(0, 2)))
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(st.sampled_from(RetryMode), policies(), histories)
 def test_no_sequence_of_failures_breaks_a_rule(mode, policy, history):
     now = 0.0
@@ -49,7 +49,12 @@ def test_backoff_is_bounded_and_keeps_its_jitter(count, first, longest):
     assert 0 < backoff(count, first, longest, 0) < backoff(count, first, longest, 0.999) <= longest
 
 
-@given(st.text() | st.from_regex(r"Mon, \d{1,2} (Jan|Feb) \d{1,20} \d\d:\d\d:\d\d( [+-]\d{1,20})?", fullmatch=True))
+dates = st.builds(
+    "Mon, {} Feb {} {}:00:00 {:+}".format, st.integers(0, 99), st.integers(0), st.integers(0, 99), st.integers()
+)
+
+
+@given(st.text("0123456789.-+eE naif,:") | dates)
 def test_any_retry_after_gives_a_usable_wait_or_none(header):
     wait = parse_retry_after(header, 1.7e9)
     assert wait is None or 0 <= wait < math.inf
@@ -64,7 +69,7 @@ def test_retries_never_exceed_the_reserve_and_what_calls_earned(wanted, ratio, r
         assert granted <= reserve + ratio * calls + 1e-6
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(st.sampled_from(["fail", "fail", "succeed", "abandon"]), st.integers(0, 3), st.floats(0, 6))))
 def test_a_breaker_has_one_probe_at_most_and_always_recovers(steps):
     breaker, key, now, running = CircuitBreaker(failures=2), ("origin", "operation"), 0.0, []

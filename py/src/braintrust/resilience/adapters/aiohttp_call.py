@@ -17,9 +17,8 @@ from braintrust.resilience.headers import as_utf8
 from braintrust.resilience.redirects import private_headers
 
 from .aiohttp_failures import LIBRARY_ERRORS, classify, send_once, timeouts
-from .base import ErrorTypes, NativeCall, Reply, nothing_to_rewind
+from .base import IN_MEMORY, ErrorTypes, NativeCall, Reply, nothing_to_rewind
 
-_IN_MEMORY = (type(None), bytes, str, bytearray, memoryview)
 #: A body that is fetched again must agree in these with the headers that the caller already has.
 _SAME_BODY = ("content-type", "content-encoding", "content-length", "etag")
 
@@ -50,8 +49,8 @@ class AiohttpCall(NativeCall):
             self._total = timeout.total or None
             own = (timeout.connect or timeout.sock_connect or None, timeout.sock_read or self._total)
         body = settings.get("data")
-        is_replayable = isinstance(body, _IN_MEMORY) or (
-            isinstance(body, dict) and all(isinstance(value, (*_IN_MEMORY, int, float)) for value in body.values())
+        is_replayable = isinstance(body, IN_MEMORY) or (
+            isinstance(body, dict) and all(isinstance(value, (*IN_MEMORY, int, float)) for value in body.values())
         )
         # aiohttp closes a file after any attempt, even one that never left.
         self._may_retry = is_replayable or isinstance(body, AsyncIterable)

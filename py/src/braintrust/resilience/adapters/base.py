@@ -24,6 +24,7 @@ from .library_errors import in_family
 if TYPE_CHECKING:
     from braintrust.resilience.observers import CallInfo
 
+IN_MEMORY = (type(None), bytes, str, bytearray, memoryview)
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
@@ -222,9 +223,10 @@ class NativeCall(Call[Reply]):
 
 def origin_for(url: str) -> str | None:
     """None for what is no HTTP URL. Such a request is left to the library, which knows how to refuse it."""
-    with contextlib.suppress(ValueError):
+    try:
         return request_origin(url) or origin_of(redacted_url(url))
-    return None
+    except ValueError:
+        return None
 
 
 def absolute_url(engine: Engine, url: Any) -> Any:
@@ -240,7 +242,7 @@ def nothing_to_rewind() -> None:
 
 def rewinder(body: Any) -> Callable[[], object] | None:
     """What readies a body of bytes, text or a file for sending again. None for one that can be read only once."""
-    if body is None or isinstance(body, bytes | str | bytearray | memoryview):
+    if isinstance(body, IN_MEMORY):
         return nothing_to_rewind
     with contextlib.suppress(AttributeError, OSError, ValueError):
         if body.seekable():

@@ -84,7 +84,12 @@ class _Body(WatchedBody):
 
 def _trace(event: str, info: dict[str, Any]) -> None:
     """httpcore's `trace` extension. A socket timeout restarts with every byte, so each new connection is told ours."""
-    if event.endswith(_CONNECTED):
+    if event == "http11.send_request_headers.started":
+        # The connection stands, and the remaining events would only cost time.
+        request = info["request"]
+        if request.method != b"CONNECT" and request.extensions["trace"] is _trace:
+            request.extensions = {**request.extensions, "trace": None}
+    elif event.endswith(_CONNECTED):
         stream = info["return_value"]
         stream.read, stream.write = partial(_read, stream.read), partial(_write, stream.write)
     elif event == "connection.connect_tcp.started":

@@ -4,7 +4,6 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
-from requests.utils import select_proxy
 
 from braintrust.resilience import network
 from braintrust.resilience.capabilities import Support
@@ -105,17 +104,19 @@ class _Call(Urllib3Call):
     def _keeps_time(self) -> bool:
         url, proxies = self._request.url, self._settings.get("proxies", self._session.proxies)
         is_ours = type(self._session.get_adapter(url)) is _TimedAdapter
-        return is_ours and not (proxies and _is_socks(select_proxy(url, proxies))) and super()._keeps_time()
+        return is_ours and not any(map(_is_socks, (proxies or {}).values())) and super()._keeps_time()
 
     def _send_and_read(self) -> Reply:
         error = None
+        # Another adapter may understand only a pair of numbers.
+        timeout: Any = pools.urllib3_timeout(self._limits, True) if self._is_timed else pools.timeouts(self._limits)
         try:
             response = requests.Session.send(
                 self._session,
                 self._request,
                 stream=True,
                 allow_redirects=False,
-                timeout=pools.timeouts(self._limits),
+                timeout=timeout,
                 **self._settings,
             )
         except requests.HTTPError as raised:

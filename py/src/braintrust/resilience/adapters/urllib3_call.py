@@ -24,7 +24,7 @@ def own_timeouts(timeout: Any) -> tuple[float | None, float | None]:
 
 
 class Urllib3Call(NativeCall):
-    _in_body = False
+    _in_body = _is_timed = False
 
     def _keeps_time(self) -> bool:
         """Whether the request will go over one of our connections."""
@@ -38,9 +38,9 @@ class Urllib3Call(NativeCall):
         raise NotImplementedError
 
     def _send(self) -> Reply:
-        self._in_body = False
+        self._in_body, self._is_timed = False, self._keeps_time()
         try:
-            return pools.send_within(self._limits, self._keeps_time(), self._send_and_read, self._close)
+            return pools.send_within(self._limits, self._is_timed, self._send_and_read, self._close)
         except LIBRARY_ERRORS as error:
             if not isinstance(error, self._errors.family | TimeoutError):
                 raise  # The caller's own mistake, or an error of one of its hooks.

@@ -91,7 +91,7 @@ class _Call(Urllib3Call):
             body=self._body,
             headers=self._headers,
             retries=pools.NO_RETRIES,
-            timeout=pools.urllib3_timeout(self._limits, self._keeps_time()),
+            timeout=pools.urllib3_timeout(self._limits, self._is_timed),
             preload_content=False,
             **self._settings,
         )

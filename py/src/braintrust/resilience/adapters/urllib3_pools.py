@@ -39,6 +39,13 @@ NO_RETRIES = urllib3.Retry(total=False)
 inherited_pools: list[object] = []
 
 
+def _set_timeout(sock: "socket.socket", limits: Limits) -> None:
+    """Setting it is a system call, so one that is right to a few milliseconds stays."""
+    seconds = limits.patience(limits.idle_timeout)
+    if not 0 <= (sock.gettimeout() or math.inf) - seconds < 0.005:
+        sock.settimeout(seconds)
+
+
 class _DeadlineReader(io.RawIOBase):
     """Stands in for the socket that a response is read from, and is the file that it makes."""
 
@@ -54,7 +61,7 @@ class _DeadlineReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._sock.settimeout(self._limits.patience(self._limits.idle_timeout))
+        _set_timeout(self._sock, self._limits)
         return self._raw.readinto(buffer) or 0
 
     def fileno(self) -> int:
@@ -89,6 +96,7 @@ class _Deadlines(_Base):
         limits = self._limits = current_limits.get()
         if self.sock is None:
             self.connect()
+        self.timeout = limits.patience(limits.idle_timeout)
         limits.sent = True
         super().request(*args, **kwargs)
 
@@ -96,7 +104,7 @@ class _Deadlines(_Base):
         limits = self._limits
         view = memoryview(data)
         for start in range(0, len(view), _SEND_SIZE):
-            self.sock.settimeout(limits.patience(limits.idle_timeout))
+            _set_timeout(self.sock, limits)
             try:
                 super().send(view[start : start + _SEND_SIZE])
             except TimeoutError as error:
@@ -107,12 +115,14 @@ class _Deadlines(_Base):
         return http.client.HTTPResponse(reader, *args, **kwargs)
 
     def getresponse(self) -> Any:
+        self.timeout = self.sock.gettimeout() if self.sock else None
         response = super().getresponse()
         self._last_used = time.monotonic()
         return response
 
 
-def _is_plain(connection_type: type) -> bool:
+@lru_cache(maxsize=8)
+def _is_plain(connection_type: Any) -> bool:
     """Whether it is the class that `_Deadlines` was written for. VCR.py and urllib3-future have their own."""
     return connection_type.__module__ == "urllib3.connection" and issubclass(
         connection_type, http.client.HTTPConnection
