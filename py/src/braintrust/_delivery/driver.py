@@ -12,7 +12,7 @@ from dataclasses import replace
 from braintrust._rows.merging import Write
 from braintrust._runtime import env
 from braintrust._runtime.files import write_private
-from braintrust.api._http.retry import system_draw
+from braintrust.resilience.retry import system_draw
 
 from . import flushes, outbox, records
 from .journal import Journal

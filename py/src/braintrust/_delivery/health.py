@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from braintrust.api._http.retry import backoff
+from braintrust.resilience.retry import backoff
 
 from .tasks import Outcome, Task, Verdict
 
