@@ -135,7 +135,7 @@ CASES = [
     # How often a pinned version is requested is up to the SDK.
     _calls("prompt-pinned", "load_pinned", 500, _nothing, "`load_prompt().build()`, pinned version", 20),
     _calls("prompt-build", "build", 3000, _exactly(_PROMPT, 1), "`Prompt.build()` alone"),
-    _eval("eval", "evaluate", 1000, "`Eval`, trivial task and two scorers, 1,000 cases", 4),
+    _eval("eval", "evaluate", 1000, "`Eval`, trivial task and two scorers, 1,000 cases of 1 KB", 8),
     *_wrapper_cases("openai", "OpenAI"),
     *_wrapper_cases("anthropic", "Anthropic"),
     _otel("otel", 6000, "1 KB"),

@@ -282,10 +282,10 @@ def evaluate(n, shape, task=lambda input: input):
         return output == expected
 
     def short(output):
-        return len(output) < 20
+        return len(output) < 2000
 
     def run(count):
-        data = [{"input": f"case {i}", "expected": f"case {i}"} for i in range(count)]
+        data = [{"input": f"case {i}".ljust(500, "x"), "expected": f"case {i}".ljust(500, "x")} for i in range(count)]
         results = braintrust.Eval("bench", data=data, task=task, scores=[exact, short]).results
         return sum(result.scores == {"exact": 1, "short": 1} for result in results)
 
