@@ -132,10 +132,71 @@ def test_cases_pair_by_id_or_content_in_any_order(command):
 
 def test_an_unreadable_baseline_fails_only_a_gated_run_and_is_not_replaced(command, braintrust_local):
     command(body="declare([1])")
-    braintrust_local.fault("getAttachment", Status(403), times=2)
+    braintrust_local.fault("getExperiment", Status(403), times=2)
     assert command(body="declare([0])").status == 0
     assert "the baseline cannot be read" in gated(command, None).err
     assert "1 steady case broke" in gated(command, None).err
+
+
+@pytest.mark.parametrize("route", ["initAttachment", "putObject", "getAttachment", "getObject"])
+def test_the_gate_decides_the_same_without_an_object_store(command, braintrust_local, route):
+    braintrust_local.fault(route, Status(404), times=1000)
+    assert gated(command, "declare([0.9, 0.9, 0])", "--accept").status == 0
+    drift = [f"declare([{value}, {value}, 0])" for value in (0.9, 0.8, 0.7)]
+    assert statuses(command, drift, "--tolerance", "0.1") == [0, 0, 1]
+    fixed_and_added = ["declare([0.9, 0.9, 1, 1])"] * 2 + ["declare([0.9, 0.9, 0, 1])", "declare([0.9, 0.9, 1, 0])"]
+    assert statuses(command, fixed_and_added) == [0, 0, 1, 1]
+    assert braintrust_local.requests("btql") == []
+
+
+def test_rows_show_which_cases_of_a_noisy_score_are_steady(command, braintrust_local):
+    braintrust_local.fault("initAttachment", Status(404), times=1000)
+    body = "import random\nrandom.seed({})\n"
+    body += "declare([{}] + [0.5] * 8, task=lambda v: random.random() < v, max_concurrency=1)"
+    command(body=body.format(0, 1))
+    assert statuses(command, [body.format(seed, 1) for seed in range(1, 6)]) == [0] * 5
+    assert "steady case broke" in gated(command, body.format(6, 0)).err
+
+
+def test_a_baseline_that_is_not_json_is_worked_out_again(command, braintrust_local):
+    command(body="declare([1, 1])")
+    braintrust_local.fault("getObject", Status(200), times=2)
+    assert statuses(command, ["declare([1, 0])", "declare([1, 1])"]) == [1, 0]
+
+
+def test_one_failed_write_of_the_outcome_does_not_fail_the_run(command, braintrust_local):
+    braintrust_local.fault("patchExperimentId", Status(503))
+    assert statuses(command, ["declare([1])"], "--accept") + statuses(command, ["declare([0])"]) == [0, 1]
+
+
+def test_cases_that_masking_makes_alike_stay_apart(command):
+    body = "set_masking_function(lambda value: None if isinstance(value, dict) else 'x')\ndeclare({})"
+    command(body=body.format([1, 0] * 10))
+    assert statuses(command, [body.format([1, 0] * 10), body.format([1, 0] + [0] * 18)]) == [0, 1]
+
+
+def test_cases_that_share_an_input_and_get_new_ids_pair_in_order(command):
+    body = "Eval('p', [dict(input=n % 2, id=os.urandom(8).hex()) for n in range(6)], int, [acc])"
+    command(body=body)
+    assert gated(command, body).status == 0
+
+
+def test_a_named_baseline_tells_cases_apart_by_metadata(command):
+    body = (
+        "Eval('p', [dict(input=0, metadata=dict(n=n)) for n in range(3)], lambda _, h: {}[h.metadata['n']], [acc], {})"
+    )
+    command(body=body.format([1, 1, 0], "experiment_name='old'"))
+    assert statuses(command, [body.format(each, "") for each in ([1, 1, 0], [1, 0, 0])], "--baseline", "old") == [0, 1]
+
+
+def test_another_branch_does_not_move_this_ones_baseline(command):
+    def on(branch, commit, values):
+        return f"declare({values}, repo_info=dict(branch={branch!r}, commit={commit!r}))"
+
+    command(body=on("main", "a", [1, 1]))
+    assert gated(command, on("feature", "b", [0, 0]), "--accept").status == 0
+    assert gated(command, on("other", "c", [0, 0]), "--fail-under", "acc=1").status == 1
+    assert gated(command, on("main", "d", [1, 0])).status == 1
 
 
 NASTY = "<b>|`x`\x1b[2J\x00\n::error::@all [a](http://e)\ud800"

@@ -121,3 +121,27 @@ def test_a_resumed_run_has_the_scores_that_its_tasks_logged(command):
     body = "declare({}, task=lambda v: current_span().log(scores=dict(inner=1 / v)), scores=[])"
     command(body=body.format([1, 0]))
     assert command("--resume", "--fail-under", "inner=1", "--min-scored", "1", body=body.format([1, 1])).status == 0
+
+
+COUNTED = "def task(v):\n open('calls', 'a').write('.')\n return v / int(os.environ.get('OK', v))\n"
+
+
+def test_resume_does_not_run_an_eval_again_that_finished_beside_the_unfinished_one(command, monkeypatch):
+    body = COUNTED + "declare([1, 1], name='a', task=task)\ndeclare([1, 0], name='b', task=task)"
+    assert command(body=body).status == 1
+    monkeypatch.setenv("OK", "1")
+    assert (command("--resume").status, len(Path("calls").read_text())) == (0, 4 + 1)
+    assert (command("--resume", "--fail-on-regression").status, len(Path("calls").read_text())) == (0, 5 + 4)
+
+
+def test_resume_leaves_another_branchs_run_alone(command):
+    command(body=COUNTED + "declare([1, 0], task=task, repo_info=dict(branch='theirs'))")
+    outcome = command("--resume", "--fail-under", "acc=0.5", body="declare([0, 0], repo_info=dict(branch='mine'))")
+    assert (outcome.status, "no unfinished run" in outcome.out) == (1, True)
+
+
+def test_a_run_that_passed_with_crashes_is_still_the_baseline_when_resumed(command, monkeypatch):
+    assert command("--accept", "--max-crashed", "1", body=COUNTED + "declare([1, 0], task=task)").status == 0
+    monkeypatch.setenv("OK", "1")
+    assert command("--resume", "--fail-on-regression").status == 0
+    assert command("--fail-on-regression", body="declare([0, 0])").status == 1

@@ -24,6 +24,22 @@ def identify(case: EvalCase, mask: Mask | None) -> Identity:
     )
 
 
+class Identifier:
+    """Tells apart, by their order, the cases that only masking makes alike. As one case they would hide any drop."""
+
+    def __init__(self) -> None:
+        self._alike: dict[Identity, dict[Identity, int]] = {}
+
+    def identify(self, case: EvalCase, mask: Mask | None) -> Identity:
+        identity = identify(case, mask)
+        if mask is None:
+            return identity
+        # The digest of what was masked stays in memory, since a short secret could be guessed from it.
+        alike = self._alike.setdefault(identity, {})
+        place = alike.setdefault(identify(case, None), len(alike))
+        return identity._replace(metadata=f"{identity.metadata}#{place}") if place else identity
+
+
 def quote(field: str, value: Any, mask: Mask | None) -> str:
     """The start of a row's field, as text."""
     value = _logged(field, value, mask)
@@ -45,7 +61,7 @@ def _digest(value: Any) -> str:
     if value is None:
         return ""
     try:
-        value = _canonical(value)
+        value = value if type(value) is str else _canonical(value)
     except RecursionError:
         value = _canonical(Snapshot().copy(value))
     return hashlib.blake2b(encode(value), digest_size=8).hexdigest()

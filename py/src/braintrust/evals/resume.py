@@ -5,7 +5,6 @@ The id of a trial's root row starts with a digest of its case, so a later proces
 
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -28,13 +27,18 @@ class Unfinished:
     since: float
 
 
+def fixed_part(row_id: str) -> str:
+    return row_id[:-_RANDOM_DIGITS]
+
+
 class RowIds:
     def __init__(self) -> None:
-        self._seen: Counter[tuple[Identity, int]] = Counter()
+        self._seen: dict[tuple[Identity, int], int] = {}
 
     def next_for(self, identity: Identity, trial: int) -> str:
-        self._seen[identity, trial] += 1
-        name = ascii((*identity, trial, self._seen[identity, trial])).encode()
+        key = identity, trial
+        count = self._seen[key] = self._seen.get(key, 0) + 1
+        name = ascii((*identity, trial, count)).encode()
         h = hashlib.blake2b(name, digest_size=12).hexdigest() + os.urandom(_RANDOM_DIGITS // 2).hex()
         return f"{h[:8]}-{h[8:12]}-{h[12:16]}-{h[16:20]}-{h[20:]}"
 
@@ -51,7 +55,7 @@ class FinishedTrials:
                 continue
             if trial.root is not None and trial.is_finished(graders):
                 id = trial.root["id"]
-                self._by_id[id], self._ids_by_start[id[:-_RANDOM_DIGITS]] = trial, id
+                self._by_id[id], self._ids_by_start[fixed_part(id)] = trial, id
             else:
                 self._delete([trial])
 
@@ -60,7 +64,7 @@ class FinishedTrials:
 
     def take(self, row_id: str, is_upsert: bool) -> tuple[str, EvalResult] | None:
         """The row id and the result of the trial that would now get `row_id`, if it has finished."""
-        id = row_id if is_upsert else self._ids_by_start.get(row_id[:-_RANDOM_DIGITS], "")
+        id = row_id if is_upsert else self._ids_by_start.get(fixed_part(row_id), "")
         trial = self._by_id.pop(id, None)
         return (id, trial.result()) if trial else None
 

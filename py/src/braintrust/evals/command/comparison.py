@@ -1,6 +1,7 @@
 """Putting a finished run through the gate, and deciding whether it becomes the baseline."""
 
 import sys
+from typing import Any
 
 from braintrust.api.errors import BraintrustAPIError
 from braintrust.evals.gate.baseline import Baseline
@@ -11,6 +12,7 @@ from braintrust.evals.reports.report import Report
 from braintrust.evals.reports.text import write
 from braintrust.evals.run import Run
 
+from . import stored_baseline
 from .history import History
 from .observing import clusters_of, observe, worse_cases
 from .options import Options
@@ -56,6 +58,8 @@ class Comparison:
             if is_useless and not self._is_gated and not self._history.is_named:
                 return  # As if there were none, so that this run becomes the first.
             self._gate = gate
+            if self._tracking.is_rebuilt:
+                report.notes.append("The baseline's attachment could not be read, so its rows were used.")
             # A run that has failed already is not worth more calls.
             while self._is_gated and not report.failures and (cases := gate.reruns.next_cases()):
                 found = await self._run.rerun([self._clusters[case][0] for case in cases])
@@ -89,14 +93,34 @@ class Comparison:
         assert experiment is not None
         finished = not any(slot.has_crashed for slot in self._run.slots)
         regressed = self._gate is not None and bool(self._reasons) and not self._options.accept
+        baseline = self._next_baseline(report)
+        outcome: dict[str, Any] = {"passed": baseline is not None, "finished": finished, "regressed": regressed}
+        if baseline is not None:
+            outcome.update(baseline=self._uploaded(baseline, report), sources=self._sources(experiment.id))
         try:
-            self._history.record(experiment, self._next_baseline(report), finished=finished, regressed=regressed)
+            self._history.record(experiment, outcome)
         except BraintrustAPIError as error:
             message = f"the outcome could not be saved for later runs to compare with: {error}"
             if self._options.fail_on_regression or self._options.accept:
                 report.failures.append(message)
             else:
                 write(f"Warning: {report.name}: {message}", sys.stderr)
+
+    def _uploaded(self, baseline: Baseline, report: Report) -> object:
+        try:
+            return stored_baseline.upload(self._history.account, baseline)
+        except BraintrustAPIError as error:
+            write(f"Warning: {report.name}: the next run will read this baseline from rows: {error}", sys.stderr)
+            return False  # A patch cannot remove the reference of an earlier run in this experiment.
+
+    def _sources(self, experiment_id: str) -> list[stored_baseline.Source]:
+        gate, chosen = self._gate, self._history.chosen
+        if gate is None or chosen is None or self._options.accept:
+            return [{"id": experiment_id, "pooled": False}]
+        sources, has_gains = stored_baseline.sources_of(chosen), gate.has_gains
+        if has_gains or (self._is_gated and not self._history.is_second_try and not gate.has_tolerated_break):
+            return stored_baseline.with_source(sources, {"id": experiment_id, "pooled": not has_gains})
+        return sources
 
     def _next_baseline(self, report: Report) -> Baseline | None:
         gate, accept = self._gate, self._options.accept
@@ -111,4 +135,4 @@ class Comparison:
         if gate is None or self._reasons or (not self._is_gated and gate.is_in_doubt):
             report.notes.append("The baseline stays as it is, since this run may be worse. --accept replaces it.")
             return None
-        return gate.next_baseline(is_gated=self._is_gated, is_fair_sample=not self._history.follows_failure)
+        return gate.next_baseline(is_gated=self._is_gated, is_fair_sample=not self._history.is_second_try)

@@ -33,10 +33,10 @@ class Job:
         #: The scores that the eval has or should have, with their means.
         self.means: dict[str, float | None] = {}
         self.report = Report(evaluator.eval_name, [])
-        self._history = history
+        self.history = history
         self._options = options
-        has_experiment = not (evaluator.no_send_logs or evaluator.parent)
-        self._tracking = Tracking(evaluator, history, options) if has_experiment else None
+        self.has_experiment = not (evaluator.no_send_logs or evaluator.parent)
+        self._tracking = Tracking(evaluator, history, options) if self.has_experiment else None
         self._run: Run | None = None
         self._comparison: Comparison | None = None
         self._error: BaseException | None = None
@@ -86,7 +86,7 @@ class Job:
             report.failures += run.misnamed_parameters
         if self._tracking is not None:
             self._note_resumption(run, self._tracking.kept)
-            self._comparison = Comparison(run, self._history, self._tracking, options)
+            self._comparison = Comparison(run, self.history, self._tracking, options)
             await self._comparison.judge(report)
         elif options.fail_on_regression:
             report.failures.append("--fail-on-regression: the eval has no summary from the service to compare")

@@ -10,6 +10,7 @@ from braintrust.evals.gate.verdict import Gate
 from braintrust.evals.identity import identify, quote
 from braintrust.evals.reports.report import CaseLine
 from braintrust.evals.results import Slot
+from braintrust.evals.resume import fixed_part
 from braintrust.evals.scorers import mean_by_name
 from braintrust.evals.stored import StoredTrial
 
@@ -34,12 +35,21 @@ def observe(clusters: Mapping[Identity, Sequence[Slot]], mask: Mask | None) -> l
     ]
 
 
-def observe_stored(trials: Iterable[StoredTrial]) -> list[Observed]:
-    """Rows are masked already."""
-    clusters: dict[Identity, list[_Trial]] = defaultdict(list)
+def observe_stored(trials: Iterable[StoredTrial], known: Mapping[str, Identity]) -> list[Observed]:
+    """Rows are masked already, and a task may have changed their metadata, so different cases can look alike.
+
+    `known` tells those apart. It has this run's cases, by the fixed part of their rows' ids.
+    """
+    alike: dict[Identity, list[tuple[Identity | None, _Trial]]] = defaultdict(list)
     for trial in trials:
-        if trial.root is not None and (trial.root.get("error") is None or trial.scores):
-            clusters[identify(trial.case(), None)].append((mean_by_name(trial.scores), trial.root.get("output")))
+        if (root := trial.root) is not None and (root.get("error") is None or trial.scores):
+            found: _Trial = mean_by_name(trial.scores), root.get("output")
+            alike[identify(trial.case(), None)].append((known.get(fixed_part(root["id"])), found))
+    clusters: dict[Identity, list[_Trial]] = defaultdict(list)
+    for rough, group in alike.items():
+        are_known = all(exact for exact, _ in group)
+        for exact, found in group:
+            clusters[exact if exact and are_known else rough].append(found)
     return [_observed(identity, found, None) for identity, found in clusters.items()]
 
 

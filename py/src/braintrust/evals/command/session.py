@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from braintrust._rows.ids import new_uuid
 from braintrust._runtime.user_files import FileImportError, import_file
 from braintrust.evals.calls import call_named
 from braintrust.evals.definition import Evaluator, ReporterDef
@@ -60,6 +61,9 @@ class Session:
                 print(json.dumps({"eval_name": evaluator.eval_name}) if self._args.jsonl else evaluator.eval_name)
             return
         jobs = list(self._jobs(collected))
+        histories, command_id = [job.history for job in jobs if job.has_experiment], new_uuid()
+        for history in histories if len(histories) > 1 else ():
+            history.join(histories, command_id)
         stop = self._execute(jobs)
         self.was_interrupted = isinstance(stop, KeyboardInterrupt)
         stopped_by = "interrupted" if self.was_interrupted else describe(stop) if stop else None

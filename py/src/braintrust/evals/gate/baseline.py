@@ -80,14 +80,19 @@ _KEYS: list[Callable[[Identity], object]] = [
 def pair(cases: Sequence[Observed], baseline: Baseline) -> tuple[list[PastCase | None], list[PastCase]]:
     """The past of each case, and the baseline's cases that are gone.
 
-    Cases pair by id, or else by input. `expected` and `metadata` tell apart those that share an input.
+    Cases pair by id, or else by input. `expected` and `metadata` tell apart those that share an input, and those
+    that are still alike pair in order.
     """
     found: list[PastCase | None] = [None] * len(cases)
     left = baseline.cases
     for key in _KEYS:
-        by_key = {key(past.identity): past for past in reversed(left)}
+        by_key: dict[object, list[PastCase]] = {}
+        for past in reversed(left):
+            by_key.setdefault(key(past.identity), []).append(past)
         by_key.pop(None, None)
-        found = [past or by_key.get(key(case.identity)) for case, past in zip(cases, found, strict=True)]
+        for index, case in enumerate(cases):
+            if found[index] is None and (alike := by_key.get(key(case.identity))):
+                found[index] = alike.pop() if len(alike) > 1 else alike[0]
         taken = set(map(id, found))
         left = [past for past in left if id(past) not in taken]
         if not left:

@@ -105,6 +105,30 @@ class Gate:
     def _has_risen(self, score: ScoreChange) -> bool:
         return score.p_of_gain() <= _STRICT_LEVEL / self._tests
 
+    @property
+    def has_gains(self) -> bool:
+        """Whether the run has cases or scores that the baseline lacks, or is better for certain."""
+        if not all(self.pasts) or any(name not in self.scores for case in self.cases for name in case.scores):
+            return True
+        return any(step > 0 for step in self._real_steps()) or any(map(self._has_risen, self.scores.values()))
+
+    @property
+    def has_tolerated_break(self) -> bool:
+        return any(step < 0 for step in self._real_steps())
+
+    def _real_steps(self) -> Iterator[float]:
+        for suspects in self._suspects.values():
+            for suspect in suspects.by_case.values():
+                if not suspect.is_flaky and suspects.is_steady(suspect.step):
+                    yield suspect.step
+
+    def pooled_baseline(self) -> Baseline:
+        """The baseline after a gated run whose reruns are known to have found only noise."""
+        for suspects in self._suspects.values():
+            for suspect in suspects.by_case.values():
+                suspect.is_flaky = True
+        return self.next_baseline(is_gated=True)
+
     def next_baseline(self, *, is_gated: bool, is_fair_sample: bool = True) -> Baseline:
         """The baseline after this run has passed.
 
