@@ -117,6 +117,14 @@ def test_a_body_is_not_joined_to_the_headers_of_another(serve, connect, again):
     assert len(server.requests) == 2
 
 
+@pytest.mark.parametrize("name", ["requests", "urllib3"])
+def test_a_dropped_stream_frees_its_slot(serve, connect):
+    client = connect(serve(chunked(b"a")), max_concurrency=1)
+    client.stream()
+    with call_options(deadline=10):
+        assert client.call() == OK
+
+
 def test_a_proxy_carries_the_request(serve, connect):
     proxy, server = serve(then=proxying), serve()
     assert connect(server, proxy=proxy.url).call() == OK

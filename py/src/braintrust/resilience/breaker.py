@@ -16,7 +16,8 @@ BreakerState = Literal["closed", "open", "half_open"]
 CircuitKey = tuple[str, str]
 
 
-class Ticket(NamedTuple):
+@dataclass(slots=True)
+class Ticket:
     """Admission of one call. A result counts only in the period that admitted it, so a straggler is no probe."""
 
     key: CircuitKey

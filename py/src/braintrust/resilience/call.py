@@ -246,7 +246,8 @@ class Call(Generic[R]):
         if self._finished:
             return
         self._finished = True
-        self._release_slot()
+        if self._free_slot is not None:
+            self._release_slot()
         if self._audience is None:
             return self._tell_breaker(error)
         self._report("attempt_finished", self._outcome(), self._attempt_started)

@@ -1,7 +1,8 @@
 """What the adapters of urllib3 and of `requests`, which stands on it, share."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import urllib3
@@ -49,38 +50,44 @@ class Urllib3Call(NativeCall):
 
     def _watch_raw(self, raw: Any) -> None:
         weakref.finalize(raw, self.end_stream).atexit = False
-        if isinstance(raw, urllib3.HTTPResponse):
-            _WatchedBody(self, raw)
+        if type(raw) is urllib3.HTTPResponse:
+            # Wrappers on the instance would form a cycle, and a dropped response would keep its slot.
+            vars(raw)["_call"] = self
+            raw.__class__ = _WatchedResponse
 
 
-class _WatchedBody:
-    """Ends the call when a response is read to its end, breaks or is closed. urllib3 has no hook for that."""
+class _WatchedResponse(urllib3.HTTPResponse):
+    """Ends the call when it is read to its end, breaks or is closed. urllib3 has no hook for that."""
 
-    def __init__(self, call: Urllib3Call, raw: Any) -> None:
-        self._call, self._raw = call, raw
-        #: A read that fails closes the response before it raises, so only the outermost step may judge.
-        self._depth = 0
-        for name in ("read", "read1", "close", "release_conn"):
-            setattr(raw, name, self._watched(getattr(raw, name), ends=name in ("close", "release_conn")))
-        if read_chunked := getattr(raw, "read_chunked", None):
-            raw.read_chunked = lambda *args, **kwargs: self._chunks(read_chunked(*args, **kwargs))
+    _call: Urllib3Call
+    #: A read that fails closes the response before it raises, so only the outermost step may judge.
+    _depth = 0
 
-    def _chunks(self, source: Iterator[bytes]) -> Iterator[bytes]:
-        step = self._watched(next, ends=False)
-        while (chunk := step(source, None)) is not None:
+    def read(self, *args: Any, **kwargs: Any) -> Any:
+        return self._step(partial(super().read, *args, **kwargs))
+
+    def read1(self, *args: Any, **kwargs: Any) -> Any:
+        return self._step(partial(super().read1, *args, **kwargs))
+
+    def read_chunked(self, *args: Any, **kwargs: Any) -> Any:
+        read = partial(next, super().read_chunked(*args, **kwargs), None)
+        while (chunk := self._step(read)) is not None:
             yield chunk
 
-    def _watched(self, method: Callable[..., Any], ends: bool) -> Callable[..., Any]:
-        def step(*args: Any, **kwargs: Any) -> Any:
-            self._depth += 1
-            try:
-                return method(*args, **kwargs)
-            except urllib3.exceptions.HTTPError as error:
-                self._call.fail_stream(classify(error, in_body=True), error)
-                raise
-            finally:
-                self._depth -= 1
-                if not self._depth and (ends or self._raw.isclosed()):
-                    self._call.end_stream()
+    def close(self) -> None:
+        self._step(super().close, ends=True)
 
-        return step
+    def release_conn(self) -> None:
+        self._step(super().release_conn, ends=True)
+
+    def _step(self, step: Callable[[], Any], ends: bool = False) -> Any:
+        self._depth += 1
+        try:
+            return step()
+        except urllib3.exceptions.HTTPError as error:
+            self._call.fail_stream(classify(error, in_body=True), error)
+            raise
+        finally:
+            self._depth -= 1
+            if not self._depth and (ends or self.isclosed()):
+                self._call.end_stream()

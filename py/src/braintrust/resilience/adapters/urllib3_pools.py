@@ -102,7 +102,7 @@ class _Deadlines(_Base):
 
     def send(self, data: Any) -> None:
         limits = self._limits
-        view = memoryview(data)
+        view = memoryview(data) if len(data) > _SEND_SIZE else data
         for start in range(0, len(view), _SEND_SIZE):
             _set_timeout(self.sock, limits)
             try:

@@ -3,6 +3,7 @@
 import io
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from braintrust.resilience.classify import undecodable
 from braintrust.resilience.failures import AttemptError, FailureKind
@@ -32,10 +33,14 @@ def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
         raise AttemptError(FailureKind.CUT_BODY, "the compressed response was cut short", transient=True)
 
 
-def join_within(chunks: Iterable[bytes], limit: int) -> bytes:
+def join_within(chunks: Iterator[bytes], limit: int) -> bytes:
+    first = next(chunks, b"")
+    second = next(chunks, None) if len(first) <= limit else b""
+    if second is None:
+        return first
     # It grows in place and hands its buffer over, where a list and a join would hold the body twice.
     with io.BytesIO() as body:
-        for chunk in chunks:
+        for chunk in chain((first, second), chunks):
             if body.tell() + len(chunk) > limit:
                 raise too_large(limit)
             body.write(chunk)
