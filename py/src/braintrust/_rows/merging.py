@@ -12,7 +12,10 @@ Write = tuple[str, bytes]
 Path = tuple[str, ...]
 
 _FIRST_STANDS = ("created", "span_id", "root_span_id", "span_parents")
+_ALWAYS_READ = ("_is_merge", "_merge_paths", "_object_delete", "tags")
 _decode = msgspec.json.decode
+# A field that only one write has, such as a large input, stays the JSON that it is.
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def fold(writes: Iterable[Write]) -> list[Write]:
@@ -23,8 +26,16 @@ def fold(writes: Iterable[Write]) -> list[Write]:
         if earlier is None:
             rows[row_id] = data
         else:
-            rows[row_id] = _combine(_decode(earlier) if type(earlier) is bytes else earlier, _decode(data))
+            rows[row_id] = _combine(_opened(earlier) if type(earlier) is bytes else earlier, _opened(data))
     return [(row_id, row if type(row) is bytes else encode(row)) for row_id, row in rows.items()]
+
+
+def _opened(data: bytes) -> dict[str, Any]:
+    fields: dict[str, Any] = _decode_fields(data)
+    for name in _ALWAYS_READ:
+        if name in fields:
+            fields[name] = _decode(fields[name])
+    return fields
 
 
 def _combine(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
@@ -38,6 +49,10 @@ def _combine(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
             later.pop(field, None)
     if earlier.get("tags") and later.get("tags") is not None and ("tags",) not in replaced:
         later["tags"] = list(dict.fromkeys(earlier["tags"] + later["tags"]))
+    for name in earlier.keys() & later.keys():
+        for write in (earlier, later) if name != "id" else ():
+            if type(write[name]) is msgspec.Raw:
+                write[name] = _decode(write[name])
     merge_into(earlier, later, replaced)
     if replaced and earlier.get("_is_merge"):
         replaced.update(tuple(path) for path in earlier.get("_merge_paths") or ())

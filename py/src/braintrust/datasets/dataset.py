@@ -108,11 +108,10 @@ class Dataset(Registered):
         if expected is not None and output is not None:
             raise ValueError("Pass expected or output, not both: they are one field")
         fields = {"input": input, "expected": output if expected is None else expected, "tags": tags}
-        row = {
-            **dict.fromkeys(fields),
-            **whole_row({**fields, "metadata": metadata, **carried_fields(others)}, self._destination.account),
-            "created": ids.timestamp(time.time()),
-        }
+        row = whole_row({**fields, "metadata": metadata, **carried_fields(others)}, self._destination.account)
+        for name in fields:
+            row.setdefault(name, None)
+        row["created"] = ids.timestamp(time.time())
         id = self._write(ids.new_uuid() if id is None else id, row)
         self._new_records += 1
         return id

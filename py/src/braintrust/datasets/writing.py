@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from braintrust._rows.events import checked
-from braintrust._rows.plain import is_plain
+from braintrust._rows.plain import Plain, is_plain
 from braintrust._rows.readers.base import Lossy
 from braintrust._rows.values import ArgumentCopy
 from braintrust._session.account import Account
@@ -24,6 +24,8 @@ def is_fetched_row(value: object) -> bool:
 
 def carried_fields(others: dict[str, Any]) -> dict[str, Any]:
     """Of the other fields of a fetched row, the ones that a copy keeps. A misspelt argument is still an error."""
+    if not others:
+        return others
     unknown = others.keys() - _ASSIGNED - set(_CARRIED)
     if unknown and "_xact_id" not in others:
         raise TypeError(f"Dataset.insert() got an unexpected keyword argument {min(unknown)!r}")
@@ -33,6 +35,8 @@ def carried_fields(others: dict[str, Any]) -> dict[str, Any]:
 def whole_row(fields: dict[str, Any], account: Account) -> dict[str, Any]:
     """The checked fields as plain data and attachments. A ValueError names the part that would be lost."""
     metadata = fields["metadata"]
+    if is_plain(fields):
+        return Plain(checked(fields))
     if not isinstance(metadata, Mapping):
         # The check would read an object by the rules for logs.
         fields = {**fields, "metadata": _whole("metadata", metadata, account)}
