@@ -1,7 +1,6 @@
 """A journal, senders and a server around the real machine, on a fake clock and without I/O."""
 
 import math
-from array import array
 from collections import defaultdict
 
 from braintrust._delivery import flushes
@@ -59,9 +58,9 @@ class World:
             self._append((real_id, by_name), attachment, None, "upload")
         self._append((real_id, by_name), row, value, attachment)
 
-    def dispatch(self, hurry=OWN):
+    def dispatch(self, hurry=0):
         for task in self.machine.next_tasks(self.now, hurry):
-            writes = {row: [self.journal[position] for position, _ in each] for row, each in task.rows.items()}
+            writes = {row: [self.journal[position] for _, position, _ in each] for row, each in task.rows.items()}
             self.running[task] = writes, set(self.new_keys)
             self.requests.append((self.now, task.kind, len(task.rows)))
 
@@ -75,10 +74,10 @@ class World:
         machine = self.machine
         machine.finish(task, outcome, self.now)
         for each in machine.rejected:
-            self.rejected += [self.journal.pop(position) for position, _ in each.entries()]
+            self.rejected += [self.journal.pop(position) for _, position, _ in each.entries()]
         for each in machine.postponed:
-            self.marks[each.first] = each.strikes, each.due
-        for position, _ in sorted(machine.settled)[:kill_after_marks]:
+            self.marks[each.first[1]] = each.strikes, each.due
+        for _, position, _ in sorted(machine.settled)[:kill_after_marks]:
             del self.journal[position]
         machine.rejected, machine.postponed, machine.settled = [], [], []
         if kill_after_marks is not None:
@@ -88,7 +87,7 @@ class World:
         """Let `server` answer each task after 10 ms, until the flush is over, the time is up or all is sent."""
         end = self.now + seconds
         while self.now < end:
-            self.dispatch(flush.up_to if flush else OWN)
+            self.dispatch(flush.up_to if flush else 0)
             if flush and flushes.review(self.machine, flush, self.now):
                 return flushes.result(self.machine, flush)
             self.machine.progress.clear()
@@ -126,4 +125,4 @@ class World:
     def _add(self, position, where, row, value, attachment):
         self.journal[position] = where, row, value, attachment
         destination = self.destinations.setdefault(where, Destination(*where))
-        self.machine.add(destination, attachment == "upload", array("q", (position, SIZE, row)), self.now)
+        self.machine.add(destination, attachment == "upload", [(position, position, SIZE, row)], self.now)

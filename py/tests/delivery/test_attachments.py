@@ -140,6 +140,19 @@ def test_a_refused_upload_is_marked_as_an_error_and_kept(backend):
     assert b"hello" in outbox_files("rejected/*/*")[0].read_bytes()
 
 
+def test_each_destination_s_flush_waits_for_an_attachment_that_they_share(backend):
+    backend.fault("putObject", Status(503), times=None)
+    attachment, dataset = text(), braintrust.init_dataset("p", "d")
+    braintrust.init_logger("p").log(input=attachment)
+    dataset.insert(input=attachment)
+    until(lambda: len(backend.rows()) == 2)
+    with pytest.raises(BraintrustDeliveryError):
+        dataset.flush(timeout=0.3)
+    backend.clear_faults()
+    assert braintrust.flush().ok
+    assert [backend.attachment(row["input"]["key"]).data for row in backend.rows()] == [b"hello"] * 2
+
+
 def test_an_outage_of_the_store_does_not_hold_rows_back(backend):
     backend.fault("putObject", Status(503), times=None)
     logger = braintrust.init_logger("p")

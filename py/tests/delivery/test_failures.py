@@ -164,7 +164,7 @@ def test_a_413_splits_the_batch(backend):
 @pytest.mark.parametrize(("limit", "size"), [(20_000, 30_000), (5 * 2**20, 6 * 2**20)])
 def test_a_row_over_the_limit_goes_through_overflow_once(backend, quick_retries, method, limit, size):
     backend.logs3_payload_max_bytes, backend.overflow_method = limit, method
-    backend.fault("version", Status(503), times=2)
+    backend.fault("version", Status(503), Status(403, body="<html>Access denied</html>"))
     backend.fault("logs3", lambda request: Status(503) if b"logs3_overflow" in request.body else None, times=6)
     dataset = braintrust.init_dataset("p", "d")
     dataset.insert(input="x" * size)

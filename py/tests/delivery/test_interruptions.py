@@ -4,6 +4,7 @@ import logging
 import os
 import pkgutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -169,6 +170,28 @@ def test_delivery_recovers_from_a_fault_of_its_own(backend, monkeypatch, quick_r
     braintrust.init_logger("p").log(input=1)
     until(backend.rows)
     assert braintrust.flush().ok and not faults
+
+
+def test_a_sender_that_dies_while_idle_is_replaced(backend):
+    program = """
+        import ctypes, threading
+        logger = braintrust.init_logger("p")
+        logger.log(input=1)
+        logger.flush()
+        for thread in threading.enumerate():
+            if thread.name.endswith("sender"):
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))
+        logger.log(input=2)
+        assert logger.flush().ok
+    """
+    run(program)
+
+
+def test_no_warning_is_given_from_inside_a_write_where_it_could_deadlock(backend, caplog):
+    (Path.home() / ".braintrust").write_text("a file where the folder should be")
+    braintrust.init_logger("p").log(input=1)
+    assert braintrust.flush().ok
+    assert [record.threadName for record in caplog.records] == ["braintrust-delivery"]
 
 
 def test_a_fault_in_a_write_is_counted_and_raises_out_of_no_project_log(backend, monkeypatch):

@@ -1,6 +1,7 @@
 """A row's writes take effect in the order in which they were logged."""
 
 import json
+import os
 
 import pytest
 from hypothesis import given, strategies as st
@@ -60,6 +61,22 @@ def test_a_saved_write_that_was_delivered_is_not_replayed_over_a_later_merge(bac
     process.communicate("\n")
     assert braintrust.flush().delivered == 0
     assert [(row["input"], row["output"]) for row in backend.rows()] == [("in", "out")]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_an_ended_process_s_write_takes_its_place_between_those_of_a_running_one(backend):
+    program = """
+        logger = braintrust.init_logger("p")
+        logger.log(id="row", input="parent", output="parent", expected="parent")
+        if os.fork() == 0:
+            logger.update_span("row", output="child", expected="child")
+            os._exit(0)
+        os.wait()
+        logger.update_span("row", expected="parent again")
+    """
+    run(program, env={"BRAINTRUST_SYNC_FLUSH": "1"})
+    (row,) = backend.rows()
+    assert (row["input"], row["output"], row["expected"]) == ("parent", "child", "parent again")
 
 
 def test_no_request_holds_a_row_twice(backend):

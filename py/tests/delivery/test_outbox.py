@@ -55,6 +55,14 @@ def test_another_key_of_the_organization_sends_them(backend, how):
     assert inputs(backend) == sorted([*range(10)] * (2 if how == LOG_TEN else 1))
 
 
+def test_a_flush_is_not_ok_while_no_login_tells_whose_they_are(backend, monkeypatch):
+    leave_ten_rows(backend)
+    monkeypatch.setenv("BRAINTRUST_API_KEY", backend.add_api_key(org_name=backend.org_name))
+    backend.fault("login", Status(503))
+    assert "503" in str(braintrust.flush().error)
+    assert braintrust.flush() == braintrust.FlushResult(delivered=10)
+
+
 def test_another_organization_never_sends_them(backend):
     leave_ten_rows(backend)
     other = {"BRAINTRUST_API_KEY": backend.add_api_key(org_name="other")}

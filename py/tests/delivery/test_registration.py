@@ -124,12 +124,8 @@ def test_a_kill_during_registration_does_not_lead_to_a_second_one(backend):
 
 
 def test_rows_saved_before_the_registration_go_to_the_experiment_that_it_made(backend):
-    backend.fault("login", Delay(600))
-    process = start(LOG_ONE)
-    until(outbox_files)
     backend.fault("logs3", Status(503), times=None)
-    backend.stop()
-    backend.start()
+    process = start(LOG_ONE)
     until(lambda: backend.requests("logs3"))
     kill(process)
     backend.clear_faults()

@@ -23,8 +23,8 @@ from .results import Tallies, Warnings
 from .sender import REQUEST_BYTES, Sender, is_whole
 from .storage import Storage
 from .takeover import Takeover
-from .tasks import OWN, Flush, Outcome, Task, Verdict
-from .verdicts import SUCCESS
+from .tasks import Flush, Outcome, Task, Verdict
+from .verdicts import SUCCESS, judge
 
 _SERVERLESS = ("AWS_LAMBDA_FUNCTION_NAME", "FUNCTIONS_WORKER_RUNTIME", "K_SERVICE", "NETLIFY", "VERCEL")
 _TAKE_OVER_EVERY, _LOG_IN_EVERY, _RETRY_FAULT_AFTER = 1.0, 30.0, 0.5
@@ -33,9 +33,9 @@ _TAKE_OVER_EVERY, _LOG_IN_EVERY, _RETRY_FAULT_AFTER = 1.0, 30.0, 0.5
 class Driver:
     def __init__(self, account: Account, root: str | None, is_synchronous: bool) -> None:
         self.warnings = Warnings()
-        self.storage = Storage(account, root, self.warnings)
+        self.storage = Storage(account, root)
         self.tallies = Tallies()
-        self.journal = Journal(account, self.storage, functools.partial(self.drop, None))
+        self.journal = Journal(account, self.storage, self.drop)
         self.takeover = Takeover(account, self.storage, self.journal, self.warnings)
         #: Work for the loop, from other threads.
         self.inbox: deque[Callable[[], object]] = deque()
@@ -55,7 +55,7 @@ class Driver:
         self.machine = self._new_machine()
         self._flushes: list[Flush] = []
         self._running = 0
-        self._is_logging_in = self._has_sent = self._has_noted_login = self._is_leaving = False
+        self._is_logging_in = self._has_sent = self._has_noted_login = False
         self._fault: BaseException | None = None
         self._takeover_error: OSError | None = None
         self._take_over_at = self._log_in_at = self._maintain_at = self._idle_at = self._retry_fault_at = 0.0
@@ -64,10 +64,6 @@ class Driver:
     def has_undelivered(self) -> bool:
         lanes = self.machine.lanes.values()
         return self.has_news or any(lane.tasks or lane.has_unsent for lane in lanes)
-
-    @property
-    def is_broken(self) -> bool:
-        return self._fault is not None
 
     def turn(self, loop: Loop) -> float:
         """Do what is due, and return when the next turn is. Infinity means that it has gone idle."""
@@ -85,7 +81,6 @@ class Driver:
 
     def add_flush(self, flush: Flush) -> None:
         self._flushes.append(flush)
-        self._is_leaving = False
         self._take_over_at = self._log_in_at = 0.0
 
     def drop(self, destination: Destination | None, rows: int, error: BaseException) -> None:
@@ -102,11 +97,15 @@ class Driver:
         self.journal.maintain(-math.inf)
         saved = lost = 0
         for lane in self.machine.lanes.values():
-            in_memory = lane.count(lambda position: not self.journal.is_on_disk(position))
-            saved, lost = saved + lane.count(lambda _: True) - in_memory, lost + in_memory
-        self._is_leaving = True
-        self._forget_all()
+            in_memory = lane.count(lambda _, position: not self.journal.is_on_disk(position))
+            saved, lost = saved + lane.count(lambda *_: True) - in_memory, lost + in_memory
+        self._release_if_empty()
         return saved, lost
+
+    def release(self) -> None:
+        self.journal.close()
+        with self.storage.lock, contextlib.suppress(OSError):
+            self.storage.release_folder()
 
     def _turn(self, loop: Loop, now: float) -> float:
         if self._fault is not None:
@@ -121,13 +120,17 @@ class Driver:
         may_send = bool(self._flushes) or not (self._is_synchronous or self.is_closed)
         if may_send and now >= self._take_over_at:
             self._take_over(loop, now)
+        scanned_up_to = self.storage.stamp() + 1
         has_found = self._scan(now)
+        if warning := self.storage.disk_warning:
+            self.storage.disk_warning = None
+            self.warnings.warn("disk", "Braintrust keeps undelivered rows in memory only: %s", warning)
         for flush in self._flushes:
             if flush.up_to == math.inf:
-                flushes.begin(self.machine, flush, self.journal.end, now)
+                flushes.begin(self.machine, flush, scanned_up_to, now)
         self.machine.wake_at = math.inf
         if may_send and not self._is_logging_in and loop.has_room:
-            for task in self.machine.next_tasks(now, max([OWN, *(flush.up_to for flush in self._flushes)])):
+            for task in self.machine.next_tasks(now, max((flush.up_to for flush in self._flushes), default=0)):
                 self._start(loop, task)
                 if not loop.has_room:
                     break
@@ -142,9 +145,8 @@ class Driver:
             self.has_news = True
         if has_found:
             self._idle_at = now + IDLE_AFTER
-        if self._is_leaving:
-            self._forget_all()
-        if not self._flushes and not self.has_undelivered and now >= self._idle_at and self._go_idle():
+        is_idle = not self.has_undelivered and now >= self._idle_at
+        if not self._flushes and (self.is_closed or (is_idle and self._go_idle())):
             return math.inf
         return min(self.machine.wake_at, now + 0.5, *(flush.give_up_at for flush in self._flushes))
 
@@ -178,10 +180,9 @@ class Driver:
 
     def _start(self, loop: Loop, task: Task) -> None:
         writes = list(self.journal.read(task.entries()))
-        is_inherited = task.first < OWN
-        if is_inherited and task.kind == "rows" and task.destination.kind != "otlp":
+        if task.is_inherited and task.kind == "rows" and task.destination.kind != "otlp":
             writes = [write for write in writes if is_whole(write[1])]
-        if is_inherited and task.kind == "upload":
+        if task.is_inherited and task.kind == "upload":
             task.notes.setdefault("may_be_reserved", True)
         self._run(loop, task, writes)
 
@@ -190,7 +191,10 @@ class Driver:
         ids = {row_id for row_id, _ in writes}
 
         def send() -> None:
-            outcome = SUCCESS if is_void else self._sender.send(task, writes, self.takeover.new_keys)
+            try:
+                outcome = SUCCESS if is_void else self._sender.send(task, writes, self.takeover.new_keys)
+            except BaseException as error:
+                outcome = judge(error, is_about_request=False)
             self.inbox.append(functools.partial(self._finish, task, outcome, ids))
 
         self._running += 1
@@ -244,7 +248,7 @@ class Driver:
         journal.settle(settled)
         while machine.postponed:
             task = machine.postponed.pop()
-            journal.postpone(int(task.first), task.strikes, time.time() + task.due - time.monotonic())
+            journal.postpone(task.first[1], task.strikes, time.time() + task.due - time.monotonic())
 
     def _keep_rejected(self, task: Task) -> bool:
         """Put what the server refused where only a person sends it again. Failing that, it stays where it is."""
@@ -253,15 +257,16 @@ class Driver:
         writes = list(self.journal.read(task.entries()))
         self.uploads.update((key, error) for key, _ in writes if kind == records.ATTACHMENT)
         parts = [records.pack_destination(destination.token, {**destination.describe(), "reason": str(error)})]
-        parts += [records.pack(kind, destination.token, *write) for write in writes]
+        # They keep their stamps, and so their place ahead of later writes that are still waiting.
+        stamped = zip(writes, task.entries(), strict=False)
+        parts += [records.pack(kind, destination.token, *write, entry[0]) for write, entry in stamped]
         try:
             box, identity = self.storage.outbox, self._account.identity()
             if box is None or identity is None:
                 raise OSError("the outbox is off")
             box.save_about(*identity)
             folder = box.rejected_folder(identity[0])
-            # They keep their place, ahead of later writes that are still waiting.
-            write_private(os.path.join(folder, self.journal.name_before(int(task.first))), b"".join(parts))
+            write_private(os.path.join(folder, self.storage.next_name()), b"".join(parts))
             fate, is_kept = f"They are kept in {folder}; see `braintrust outbox list`", True
         except OSError as disk_error:
             fate, is_kept = f"They could not be put aside ({disk_error})", False
@@ -282,9 +287,9 @@ class Driver:
             self._flushes.remove(flush)
             result = flushes.result(self.machine, flush)
             error = self._fault or (self._takeover_error if flush.counted is None else None)
-            if error or (self._is_logging_in and flush.counted is None):
+            if error or (self.takeover.needs_login and flush.counted is None):
                 # Nothing tells how many rows the files hold that could not be read, or not in time.
-                result = replace(result, pending=result.pending + 1, error=error or result.error)
+                result = replace(result, pending=result.pending + 1, error=error or result.error or self.error)
             self.tallies.count_anew()
             if not self.machine.lanes and not self._fault and not self.has_news:
                 self._seal()
@@ -303,21 +308,15 @@ class Driver:
             self._account.close_connections()
         return self._release_if_empty()
 
-    def _forget_all(self) -> None:
-        """Let go of the folder, with what is in it. Until then it goes with the process."""
-        with self.storage.lock, contextlib.suppress(OSError):
-            if self._is_leaving and not (self._running or self.storage.new or self.storage.appender):
-                self._is_leaving = False
-                self.journal.close()
-                self.journal.forget_all()
-                self.machine = self._new_machine()
-                self.storage.release_folder()
-
     def _release_if_empty(self) -> bool:
-        with self.storage.lock:
+        if not self.storage.lock.acquire(timeout=0):
+            return False  # A write is making a segment.
+        try:
             is_empty = not (self.journal.segments or self.storage.new)
             if is_empty and self.storage.outbox and self.storage.own_folder:
                 with contextlib.suppress(OSError):
                     self.storage.release_folder()
                     self.storage.outbox.forget_registrations()
+        finally:
+            self.storage.lock.release()
         return is_empty

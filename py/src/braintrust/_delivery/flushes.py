@@ -26,7 +26,7 @@ def begin(machine: Machine, flush: Flush, up_to: int, now: float) -> None:
         for task in lane.set_aside if flush.insists else ():
             task.due = min(task.due, flush.began)
         # If one of our own goes through, they all do.
-        ours = [task for task in lane.set_aside if task.first >= OWN and not flush.only_new]
+        ours = [task for task in lane.set_aside if not (task.is_inherited or flush.only_new)]
         for task in ours[:1] if flush.is_own(lane.destination) else ():
             task.due = min(task.due, task.failed_at + _SET_ASIDE_PATIENCE)
 
@@ -60,7 +60,7 @@ def result(machine: Machine, flush: Flush) -> FlushResult:
     pending, error = 0, None
     for lane in machine.lanes.values():
         if flush.is_own(lane.destination):
-            count = lane.count(lambda position: position < flush.up_to, flush.began if flush.only_new else -math.inf)
+            count = lane.count(lambda stamp, _: stamp < flush.up_to, flush.began if flush.only_new else -math.inf)
             errors = (task.last.error for task in (*lane.tasks, *lane.set_aside) if task.last)
             pending += count
             error = error or (next(errors, None) or machine.health(lane).error if count else None)

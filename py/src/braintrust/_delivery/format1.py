@@ -52,18 +52,20 @@ def converted(path: str) -> tuple[bytes, int]:
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise ValueError("its header is torn") from error
     parts = [records.pack_destination(token, {**destination, "reason": header.get("reason")})]
-    ids = set()
+    ids, stamp = set(), int(os.path.basename(path).partition("-")[0])
     if reference and len(body) == header.get("bytes"):
         about = {"reference": reference, "may_be_reserved": True}
         with contextlib.suppress(OSError, msgspec.DecodeError), open(path + TARGET, "rb") as file:
             about["target"] = msgspec.json.decode(file.read())
         ids.add(reference["key"])
-        parts.append(records.pack(records.ATTACHMENT, token, reference["key"], records.attachment_data(about, body)))
+        parts.append(
+            records.pack(records.ATTACHMENT, token, reference["key"], records.attachment_data(about, body), stamp)
+        )
     for line in () if reference else body.split(b"\n"):
         with contextlib.suppress(ValueError, msgspec.DecodeError):
             row_id = msgspec.json.decode(line.decode(), type=_Identified).id
             ids.add(row_id)
-            parts.append(records.pack(records.ROW, token, row_id, line.strip()))
+            parts.append(records.pack(records.ROW, token, row_id, line.strip(), stamp))
     return b"".join(parts), max(rows - len(ids), 0)
 
 

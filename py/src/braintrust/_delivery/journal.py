@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import os
-from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from braintrust._runtime.files import remove_quietly, write_private
 
 from . import format1, records
+from .lanes import Write
 from .protocols import Account, Destination
 from .segments import BLOCK, Segment
 from .storage import Storage
@@ -23,15 +24,16 @@ _READ_AHEAD = 2**16
 _COMPACT_AFTER = 10.0
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
-#: A destination, whether these are attachments, and the position, the size and the row of each write.
-Found = tuple[Destination, bool, "array[int]"]
+#: A destination, whether these are attachments, and the writes.
+Found = tuple[Destination, bool, list[Write]]
 
 
 class Journal:
-    def __init__(self, account: Account, storage: Storage, on_loss: Callable[[int, OSError], None]) -> None:
+    def __init__(
+        self, account: Account, storage: Storage, on_loss: Callable[[Destination | None, int, OSError], None]
+    ) -> None:
         self.segments: dict[int, Segment] = {}
-        #: The position after this process's last write that has been scanned.
-        self.end = OWN
+        self._began = storage.stamp()
         #: The strikes and the next attempt, in Unix time, of the rows that were found set aside.
         self.set_aside: dict[int, tuple[int, float]] = {}
         self._account = account
@@ -50,7 +52,7 @@ class Journal:
             remove_quietly(old)
             remove_quietly(old + format1.TARGET)
             if torn:
-                self._on_loss(torn, OSError(f"the outbox file {old} was damaged"))
+                self._on_loss(None, torn, OSError(f"the outbox file {old} was damaged"))
         segment = Segment(os.path.basename(path), path, os.path.getsize(path))
         self._storage.free(True, -segment.reserved)
         self._last_inherited += 1
@@ -80,12 +82,12 @@ class Journal:
         """The id and the data of each write, but for those whose file is gone or damaged."""
         buffer: bytes | bytearray = b""
         base = 0
-        for position, size in entries:
+        for _, position, size in entries:
             if not base <= position <= base + len(buffer) - size:
                 base, buffer, number = position, b"", position >> _OFFSET_BITS
                 self._touched.add(number)
-                with self._guarding(None):
-                    ahead = min(_READ_AHEAD, sum(entries[-1]) - position)
+                with contextlib.suppress(FileNotFoundError):
+                    ahead = _READ_AHEAD if len(entries) > 1 else 0
                     buffer = self.segments[number].read(position & _OFFSET, max(size, ahead))
             if len(buffer) >= position - base + size:
                 yield records.unpack(buffer, position - base)
@@ -93,7 +95,7 @@ class Journal:
     def settle(self, entries: list[Entry], is_done: bool = True) -> None:
         """Oldest first, because what a kill leaves of a row's writes is safe to send again only if it is their end."""
         runs: list[list[int]] = []
-        for position, size in sorted(entries):
+        for _, position, size in sorted(entries):
             if runs and runs[-1][1] == position:
                 runs[-1][1:] = position + size, runs[-1][2] + 1
             else:
@@ -110,11 +112,6 @@ class Journal:
         self._touched.add(position >> _OFFSET_BITS)
         self.segments[position >> _OFFSET_BITS].mark(*records.postponed_mark(position & _OFFSET, strikes, retry_at))
 
-    def name_before(self, position: int) -> str:
-        """A file name that sorts before that of the position's segment."""
-        stamp = int(self.segments[position >> _OFFSET_BITS].name.partition("-")[0])
-        return f"{stamp - 1:020d}-{self._storage.next_name()}"
-
     def tidy(self) -> None:
         """Remove the segments in which nothing waits, and close the files that were opened to serve a request."""
         touched, self._touched = self._touched, set()
@@ -130,7 +127,8 @@ class Journal:
     def maintain(self, now: float) -> None:
         """Put segments from memory on disk if that works again, and shrink those that a few rows keep alive."""
         storage = self._storage
-        storage.measure()
+        if self.segments:
+            storage.measure()
         if storage.appender is not None and storage.appender.memory is not None:
             storage.appender = None
         for number, segment in list(self.segments.items()):
@@ -148,11 +146,6 @@ class Journal:
     def is_on_disk(self, position: int) -> bool:
         return self.segments[position >> _OFFSET_BITS].memory is None
 
-    def forget_all(self) -> None:
-        self._unscanned.clear()
-        for number in list(self.segments):
-            self._forget(number)
-
     def close(self) -> None:
         for segment in (*self.segments.values(), *self._storage.new):
             segment.close()
@@ -165,11 +158,13 @@ class Journal:
 
     def _scan(self, number: int, is_sealed: bool, size: int) -> Iterator[Found]:
         segment, base = self.segments[number], number << _OFFSET_BITS
-        found: dict[tuple[bytes, bytes], array[int]] = {}
-        for offset, length, kind, token, name, strikes, retry_at in segment.scanner.scan(size, is_sealed):
+        found: defaultdict[tuple[bytes, bytes], list[Write]] = defaultdict(list)
+        # An ended process's write seems to be from the future if the clock has been set back.
+        latest = self._storage.stamp() if base < OWN else 2**63
+        for offset, length, kind, stamp, token, name, strikes, retry_at in segment.scanner.scan(size, is_sealed):
             if kind != records.DESTINATION:
-                (found.get((token, kind)) or found.setdefault((token, kind), array("q"))).extend(
-                    (base + offset, length, hash(name))
+                found[token, kind].append(
+                    (stamp if stamp <= latest else self._began, base + offset, length, hash(name))
                 )
                 if retry_at:
                     self.set_aside[base + offset] = strikes, retry_at
@@ -180,14 +175,15 @@ class Journal:
         lost, segment.scanner.damaged = segment.scanner.damaged, 0
         for (token, kind), writes in found.items():
             if token in segment.destinations:
-                segment.waiting += len(writes) // 3
-                segment.waiting_bytes += sum(writes[1::3])
+                segment.waiting += len(writes)
+                segment.waiting_bytes += sum(write[2] for write in writes)
                 yield segment.destinations[token], kind == records.ATTACHMENT, writes
             else:
-                lost += len(set(writes[2::3]))
+                lost += len({write[3] for write in writes})
         if lost:
-            self._on_loss(lost, OSError(f"the outbox file {segment.path} was damaged"))
-        self.end = max(self.end, base + segment.scanner.offset)
+            # Whose they were cannot be told, so they count against one that must not pass for whole.
+            strict = (each for each in segment.destinations.values() if each.kind in ("experiment", "dataset"))
+            self._on_loss(next(strict, None), lost, OSError(f"the outbox file {segment.path} was damaged"))
         if segment.was_removed():
             self._storage.appender = None
             if is_sealed:
@@ -206,19 +202,18 @@ class Journal:
             segment.close()
 
     @contextlib.contextmanager
-    def _guarding(self, number: int | None) -> Iterator[None]:
+    def _guarding(self, number: int) -> Iterator[None]:
         """A file that cannot be read costs its own rows, and a shortage costs none."""
         try:
             yield
         except OSError as error:
             if error.errno in _SHORTAGES:
                 raise
-            if number is not None:
-                self._on_loss(1, error)
-                del self._unscanned[number]
-                self.segments[number].close()
-                if not self.segments[number].waiting:
-                    self._forget(number)
+            self._on_loss(None, 1, error)
+            del self._unscanned[number]
+            self.segments[number].close()
+            if not self.segments[number].waiting:
+                self._forget(number)
 
     def _forget(self, number: int) -> None:
         segment = self.segments.pop(number)

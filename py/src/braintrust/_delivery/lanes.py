@@ -2,13 +2,17 @@
 
 import math
 from array import array
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from .protocols import Destination
 from .tasks import Entry, Rows, Task
 
-_COUNTED_TOGETHER = 3 * 20_000
+#: An entry, and then its row.
+Write = tuple[int, int, int, int]
+_COUNTED_TOGETHER = 4 * 20_000
 
 
 @dataclass
@@ -23,13 +27,15 @@ class SentRow:
 class Lane:
     """A row is in one task at a time. Its later writes wait in `busy` until that task is settled."""
 
-    def __init__(self, key: object, destination: Destination, is_uploads: bool, now: float) -> None:
+    def __init__(
+        self, key: object, destination: Destination, is_uploads: bool, is_registered: bool, now: float
+    ) -> None:
         self.key = key
         self.destination = destination
         self.is_uploads = is_uploads
-        self.is_registered = is_uploads or destination.known_id is not None
+        self.is_registered = is_uploads or is_registered
         self.name = destination.name
-        #: Position, size and row of each write that no task has looked at. An outage costs 24 bytes a write.
+        #: Each `Write` that no task has looked at, packed, so that an outage costs only 32 bytes a write.
         self.writes = array("q")
         self.size = 0
         self.first_at = self.last_at = now
@@ -42,15 +48,18 @@ class Lane:
         #: Single rows that were forbidden or set aside since the last success.
         self.bad_in_a_row = 0
 
-    def add(self, writes: "array[int]", now: float) -> None:
+    def add(self, writes: list[Write], now: float) -> None:
+        """An ended process's writes take their place among ours by when they were made."""
         if not self.writes:
             self.first_at = now
         self.last_at = now
-        self.size += sum(writes[1::3])
-        is_in_order = not self.writes or not writes or self.writes[-3] < writes[0]
-        self.writes.extend(writes)
-        if not is_in_order:
-            self.writes = array("q", (number for write in sorted(_triples(self.writes)) for number in write))
+        self.size += sum(write[2] for write in writes)
+        writes, own = sorted(writes), self.writes
+        start, end = (
+            4 * bisect(range(0, len(own), 4), write[:2], key=lambda at: (own[at], own[at + 1]))
+            for write in (writes[0], writes[-1])
+        )
+        own[start:end] = array("q", chain.from_iterable(sorted([*unpacked(own[start:end]), *writes])))
 
     @property
     def has_unsent(self) -> bool:
@@ -61,32 +70,36 @@ class Lane:
         return not (self.writes or self.ready or self.tasks or self.set_aside or self.sent)
 
     def oldest(self) -> float:
-        """The position of its oldest write, leaving out rows that are set aside."""
-        firsts = [*self.writes[:1], *(task.first for task in self.tasks), *(each[0][0] for each in self.ready.values())]
+        """The stamp of its oldest write, leaving out rows that are set aside."""
+        firsts = [
+            *self.writes[:1],
+            *(task.first[0] for task in self.tasks),
+            *(each[0][0] for each in self.ready.values()),
+        ]
         return min(firsts, default=math.inf)
 
     def take(self, most_bytes: float, most_rows: float, before: float = math.inf) -> Rows:
-        """The next rows for a request, with their writes from before that position."""
+        """The next rows for a request, with their writes from before that stamp."""
         rows: Rows = {}
         size = 0
         for row, entries in list(self.ready.items()):
-            size += sum(entry[1] for entry in entries)
+            size += sum(entry[2] for entry in entries)
             if rows and (size > most_bytes or len(rows) >= most_rows):
                 break
             rows[row] = self.ready.pop(row)
         taken, busy, sent = 0, self.busy, self.sent
-        for position, write_size, row in () if self.ready else _triples(self.writes):
+        for stamp, position, write_size, row in () if self.ready else unpacked(self.writes):
             is_new = row not in rows
-            if position >= before or (rows and (size + write_size > most_bytes or len(rows) + is_new > most_rows)):
+            if stamp >= before or (rows and (size + write_size > most_bytes or len(rows) + is_new > most_rows)):
                 break
-            taken += 3
+            taken += 4
             self.size -= write_size
             if row in busy:
-                busy[row].append((position, write_size))
+                busy[row].append((stamp, position, write_size))
                 continue
             if is_new:
                 rows[row] = sent.pop(row).entries if row in sent else []
-            rows[row].append((position, write_size))
+            rows[row].append((stamp, position, write_size))
             size += write_size
         del self.writes[:taken]
         for row in rows:
@@ -100,27 +113,27 @@ class Lane:
                 self.ready[row] = self.sent.pop(row).entries + later if row in self.sent else later
 
     def first_shared_with(self, other: "Lane") -> float:
-        """The position of the first write of a row that has an earlier write in `other`."""
-        if not other.writes or not self.writes or self.writes[-3] < other.writes[0]:
+        """The stamp of the first write of a row that may have an earlier write in `other`."""
+        if not other.writes or not self.writes or self.writes[-4] < other.writes[0]:
             return math.inf
-        shared = set(self.writes[2::3]).intersection(other.writes[2::3])
-        writes = _triples(self.writes) if shared else iter(())
-        return next((position for position, _, row in writes if row in shared and position > other.writes[0]), math.inf)
+        shared = set(self.writes[3::4]).intersection(other.writes[3::4])
+        writes = unpacked(self.writes) if shared else iter(())
+        return next((stamp for stamp, _, _, row in writes if row in shared and stamp >= other.writes[0]), math.inf)
 
-    def count(self, is_counted: Callable[[int], bool], set_aside_since: float = -math.inf) -> int:
-        """How many rows have a write, at a position that is counted, which has not arrived."""
+    def count(self, is_counted: Callable[[int, int], bool], set_aside_since: float = -math.inf) -> int:
+        """How many rows have a write, with a stamp and a position that are counted, which has not arrived."""
         tasks = [*self.tasks, *(task for task in self.set_aside if task.created_at >= set_aside_since)]
         taken = ((row, each + self.busy.get(row, [])) for task in tasks for row, each in task.rows.items())
-        rows = {row for row, each in (*self.ready.items(), *taken) if any(is_counted(entry[0]) for entry in each)}
+        rows = {row for row, each in (*self.ready.items(), *taken) if any(is_counted(*entry[:2]) for entry in each)}
         count = 0
         # In parts, to keep memory flat. Writes that far apart are sent apart, and count apart.
         for start in range(0, len(self.writes), _COUNTED_TOGETHER):
-            part = _triples(self.writes[start : start + _COUNTED_TOGETHER])
-            count += len(rows.union(row for position, _, row in part if is_counted(position)))
+            part = unpacked(self.writes[start : start + _COUNTED_TOGETHER])
+            count += len(rows.union(row for stamp, position, _, row in part if is_counted(stamp, position)))
             rows = set()
         return count + len(rows)
 
 
-def _triples(numbers: "array[int]") -> Iterator[tuple[int, int, int]]:
+def unpacked(numbers: "array[int]") -> Iterator[Write]:
     each = iter(numbers)
-    return zip(each, each, each, strict=True)
+    return zip(each, each, each, each, strict=True)

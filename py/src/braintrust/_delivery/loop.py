@@ -5,6 +5,7 @@ When all is delivered, only that one stays, to notice the rows of processes that
 
 import _thread
 import contextlib
+import functools
 import math
 import os
 import queue
@@ -13,7 +14,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 from braintrust._runtime import process
 from braintrust._runtime.threads import start_thread
@@ -44,8 +45,8 @@ class Loop:
         self._woken: deque[Client] = deque()
         self._due: dict[Client, float] = {}
         self._watch_at = 0.0
-        self._busy: set[object] = set()
-        self._idle: deque[tuple[float, queue.SimpleQueue[Callable[[], None] | None]]] = deque()
+        self._busy: dict[Callable[[], None], tuple[threading.Thread | None, Client, Callable[[], None]]] = {}
+        self._idle: deque[tuple[float, _Sender]] = deque()
         self._turns: list[tuple[int, object]] = []
         self._signals: queue.SimpleQueue[None] | None = None
         self._model: object = None
@@ -76,7 +77,7 @@ class Loop:
         if client is not None and not self._has_spares and sys.version_info[:2] == (3, 12):
             # It starts no thread once it is exiting, which is when a short program sends its rows.
             self._has_spares = True
-            self._idle.extend((time.monotonic(), jobs) for _ in range(REQUESTS_AT_ONCE) if (jobs := self._new_sender()))
+            self._idle.extend((time.monotonic(), _Sender()) for _ in range(REQUESTS_AT_ONCE))
         return True
 
     def stop(self) -> None:
@@ -107,23 +108,22 @@ class Loop:
         """Run `work` on a sender's thread, and then give `client` a turn."""
         busy, idle, woken = self._busy, self._idle, self._woken
 
-        def job() -> None:
-            try:
-                work()
-            finally:
-                if jobs is not None:
-                    idle.append((time.monotonic(), jobs))
-                    if self._signals is None or idle is not self._idle:
-                        jobs.put(None)  # The loop that gave it the job has ended.
-                busy.discard(job)
-                woken.append(client)
-                if (signals := self._signals) is not None:
-                    signals.put(None)
+        sender = idle.pop()[1] if idle else _Sender()
 
-        busy.add(job)
-        jobs = idle.pop()[1] if idle and self._signals is not None else self._new_sender()
-        if jobs is not None:
-            jobs.put(job)
+        def job() -> None:
+            work()
+            del busy[job]
+            woken.append(client)
+            if (signals := self._signals) is not None and idle is self._idle:
+                idle.append((time.monotonic(), sender))
+            else:
+                sender.jobs.put(None)  # The loop that gave it the job has ended.
+            if signals is not None:
+                signals.put(None)
+
+        busy[job] = sender.thread, client, work
+        if sender.thread is not None:
+            sender.jobs.put(job)
         else:
             with call_options(deadline=5):
                 job()
@@ -133,6 +133,10 @@ class Loop:
         if now >= self._watch_at:
             self._watch_at = now + IDLE_AFTER
             self._woken.extend(self._watch())
+            for job, (thread, client, work) in list(self._busy.items()):
+                if thread is not None and not thread.is_alive() and job in self._busy:
+                    del self._busy[job]
+                    self.run(client, work)  # Its sender died before it began.
         for _ in range(len(self._woken)):
             self._due[self._woken.popleft()] = 0.0
         for client in [client for client, due in self._due.items() if due <= now]:
@@ -140,7 +144,7 @@ class Loop:
             if self._due[client] == math.inf:
                 del self._due[client]
         while self._idle and self._idle[0][0] < now - IDLE_AFTER:
-            self._idle.popleft()[1].put(None)
+            self._idle.popleft()[1].jobs.put(None)
             self._has_spares = False
         process.note_undelivered(lambda: bool(self._woken) or any(client.has_undelivered for client in self._due))
         soonest = min(self._watch_at, *self._due.values(), now + 1 if self._idle else math.inf)
@@ -163,19 +167,21 @@ class Loop:
             self._signals = None
             self.wake(None)  # Another thread takes this one's place.
         finally:
-            for _, jobs in list(idle) if os.getpid() == pid else ():
+            for _, sender in list(idle) if os.getpid() == pid else ():
                 idle.clear()
-                jobs.put(None)
+                sender.jobs.put(None)
             if self._signals is signals:
                 self._signals = None
 
-    def _new_sender(self) -> "queue.SimpleQueue[Any] | None":
-        jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        pid = os.getpid()
 
-        def serve() -> None:
-            while (job := jobs.get()) is not None and os.getpid() == pid:
-                job()
-                del job
+class _Sender:
+    """A thread that runs jobs until it is given None. `thread` is None if none could start."""
 
-        return jobs if start_thread(serve, "delivery-sender") else None
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.thread = start_thread(functools.partial(self._serve, os.getpid()), "delivery-sender")
+
+    def _serve(self, pid: int) -> None:
+        while (job := self.jobs.get()) is not None and os.getpid() == pid:
+            job()
+            del job

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .health import LONGEST_PAUSE, Health
-from .lanes import Lane, SentRow
+from .lanes import Lane, SentRow, Write, unpacked
 from .protocols import Destination
 from .results import Tallies
-from .tasks import SET_ASIDE_AFTER, Entry, Outcome, Rows, Task, TaskKind, Verdict
+from .tasks import OWN, SET_ASIDE_AFTER, Entry, Outcome, Rows, Task, TaskKind, Verdict
 
 #: Rows go once no write has come for so long: the first for a burst of requests, and the second in steady traffic.
 _QUIET, LONGEST_QUIET = 0.005, 0.05
@@ -38,7 +38,7 @@ class Machine:
         self.postponed: list[Task] = []
         #: The strikes and the next attempt of rows that an earlier process set aside, by their first position.
         self.inherited: dict[int, tuple[int, float]] = {}
-        #: The oldest write of each request that was answered since the driver last cleared this.
+        #: The stamp of the oldest write of each request that was answered since the driver last cleared this.
         self.progress: list[float] = []
         #: When `next_task` may have more to give, if nothing else happens.
         self.wake_at = math.inf
@@ -52,15 +52,15 @@ class Machine:
         self._probe: Task | None = None
         self._burst_used_until = -math.inf
 
-    def add(self, destination: Destination, is_uploads: bool, writes: "array[int]", now: float) -> None:
-        """`writes` holds the position, the size and the row of each."""
-        key = ("uploads", destination.keys[0]) if is_uploads else destination.keys[0]
-        lane = self.lanes.get(key) or self.lanes.setdefault(key, Lane(key, destination, is_uploads, now))
+    def add(self, destination: Destination, is_uploads: bool, writes: list[Write], now: float) -> None:
+        keys = destination.keys  # Read once, because another thread may register it.
+        key = ("uploads", keys[0]) if is_uploads else keys[0]
+        lane = self.lanes.get(key) or self.lanes.setdefault(key, Lane(key, destination, is_uploads, len(keys) > 1, now))
         if lane.name != destination.name:
             lane.name = None
         lane.add(writes, now)
         if is_uploads:
-            self._uploading.update(writes[2::3])
+            self._uploading.update(write[3] for write in writes)
 
     def health(self, lane: Lane) -> Health:
         if not lane.is_registered:
@@ -77,7 +77,7 @@ class Machine:
         return any(health.succeeded_at >= time for health in self._health.values())
 
     def next_tasks(self, now: float, hurry_up_to: float) -> Iterator[Task]:
-        """The tasks to start now. Writes up to the given position do not wait for more to join them."""
+        """The tasks to start now. Writes up to the given stamp do not wait for more to join them."""
         self.wake_at = math.inf
         if self._probe is not None and self._probe.started_at is None:
             self._probe.started_at = now
@@ -111,7 +111,7 @@ class Machine:
         health.running -= 1
         if outcome.verdict is Verdict.OK or outcome.verdict in _REFUSALS:
             health.note_answer(now, outcome.verdict is Verdict.OK)
-            self.progress.append(task.first)
+            self.progress.append(task.first[0])
             if task.kind == "register":
                 self._registered(lane, task, outcome, now)
             elif outcome.verdict is Verdict.OK:
@@ -157,7 +157,7 @@ class Machine:
         return time <= now
 
     def _send_at(self, lane: Lane, hurry_up_to: float, now: float) -> float:
-        is_full = lane.size >= self._most_bytes or len(lane.writes) >= 6 * self._most_rows
+        is_full = lane.size >= self._most_bytes or len(lane.writes) >= 8 * self._most_rows
         if lane.ready or lane.is_uploads or is_full or lane.writes[0] < hurry_up_to:
             return 0.0
         quiet = _QUIET if now >= self._burst_used_until and not lane.tasks else LONGEST_QUIET
@@ -175,7 +175,7 @@ class Machine:
         return math.inf if lane.is_uploads else min(map(lane.first_shared_with, others), default=math.inf)
 
     def _new_task(self, lane: Lane, rows: Rows, now: float, **state: Any) -> Task:
-        first = min((entries[0][0] for entries in rows.values()), default=lane.writes[0] if lane.writes else 0)
+        first = min(entries[0] for entries in rows.values()) if rows else next(unpacked(lane.writes))[:3]
         kind: TaskKind = "upload" if lane.is_uploads else "rows" if rows else "register"
         task = Task(kind, lane.destination, lane.key, rows, first, now, **state)
         (lane.set_aside if task.is_set_aside else lane.tasks)[task] = None
@@ -183,8 +183,8 @@ class Machine:
 
     def _without_set_aside(self, lane: Lane, rows: Rows, now: float) -> Rows:
         for row in list(rows) if self.inherited else ():
-            if rows[row][0][0] in self.inherited:
-                strikes, due = self.inherited.pop(rows[row][0][0])
+            if rows[row][0][1] in self.inherited:
+                strikes, due = self.inherited.pop(rows[row][0][1])
                 due = min(due, now + _LONGEST_SET_ASIDE)
                 self._new_task(lane, {row: rows.pop(row)}, -math.inf, strikes=max(strikes, SET_ASIDE_AFTER), due=due)
         return rows
@@ -193,7 +193,8 @@ class Machine:
         del lane.tasks[task]
         if outcome.verdict is Verdict.OK:
             writes, lane.writes = lane.writes, array("q")
-            self.add(lane.destination, False, writes, lane.first_at)
+            for start in range(0, len(writes), 2**16):
+                self.add(lane.destination, False, list(unpacked(writes[start : start + 2**16])), lane.first_at)
         while rows := lane.take(self._most_bytes, math.inf):
             self._reject(lane, self._new_task(lane, rows, now), outcome)
 
@@ -221,7 +222,7 @@ class Machine:
             self._reject(lane, task, outcome)
             return
         if outcome.verdict is Verdict.TOO_LARGE:
-            self._most_bytes = min(self._most_bytes, max(sum(size for _, size in task.entries()) // 2, 16 * 1024))
+            self._most_bytes = min(self._most_bytes, max(sum(size for _, _, size in task.entries()) // 2, 16 * 1024))
         self._split(lane, task, now)
 
     def _reject(self, lane: Lane, task: Task, outcome: Outcome) -> None:
@@ -254,7 +255,7 @@ class Machine:
             return
         is_suspect = task.strikes > 0 or task.failures > 1
         if is_suspect and outcome.was_answered and health is self._health[False] and self._probe is None:
-            self._probe = Task("probe", lane.destination, lane.key, {}, math.inf, now)
+            self._probe = Task("probe", lane.destination, lane.key, {}, (0, OWN, 0), now)
         may_split = len(lane.tasks) < _MOST_FAILING and (task.strikes > 0 or task.failures > 3)
         if len(task.rows) > 1 and (is_strike or may_split):
             self._split(lane, task, now)

@@ -161,11 +161,14 @@ class Outbox:
 
 
 def is_abandoned(folder: str) -> bool:
-    """Whether the process that owned the folder has ended. Call it within `exclusively`."""
-    lock = Lock(folder)
-    if is_free := lock.try_acquire():
-        lock.release()
-    return is_free
+    """Whether the process that owned the folder has ended."""
+    if _held.get(folder) == os.getpid():
+        return False
+    try:
+        with open(os.path.join(folder, "lock"), "r+b", buffering=0) as file:
+            return file_locks.is_free(file)
+    except FileNotFoundError:
+        return os.path.isdir(folder)
 
 
 def move_files(folders: Iterable[str], into: str) -> None:

@@ -11,8 +11,9 @@ from braintrust._rows.values import encode
 #: The data is a destination's description, one write to a row, or a line of JSON and then an attachment's bytes.
 DESTINATION, ROW, ATTACHMENT = b"D", b"R", b"A"
 _START, _END = b"\x1eBT2", b"\x1f\n"
-# Start mark; settled bytes; strikes; retry time; kind; the destination's token; the lengths of the id and the data.
-_HEADER = struct.Struct("<4sIBIc16sII")
+# Start mark; settled bytes; strikes; retry time; kind; time of writing; the destination's token; the lengths of the
+# id and the data.
+_HEADER = struct.Struct("<4sIBIcq16sII")
 _SETTLED, _POSTPONED = struct.Struct("<I"), struct.Struct("<BI")
 OVERHEAD = _HEADER.size + len(_END)
 _READ_AHEAD = 2**18
@@ -24,6 +25,8 @@ class Record(NamedTuple):
     offset: int
     size: int
     kind: bytes
+    #: When it was written, in nanoseconds of Unix time.
+    stamp: int
     token: bytes
     id: bytes
     strikes: int
@@ -31,9 +34,10 @@ class Record(NamedTuple):
     retry_at: int
 
 
-def pack(kind: bytes, token: str, id: str, data: bytes) -> bytes:
+def pack(kind: bytes, token: str, id: str, data: bytes, stamp: int = 0) -> bytes:
     name = id.encode("utf-8", "surrogatepass")
-    return b"".join((_HEADER.pack(_START, 0, 0, 0, kind, token.encode(), len(name), len(data)), name, data, _END))
+    header = _HEADER.pack(_START, 0, 0, 0, kind, stamp, token.encode(), len(name), len(data))
+    return b"".join((header, name, data, _END))
 
 
 def pack_destination(token: str, description: dict[str, Any]) -> bytes:
@@ -42,7 +46,7 @@ def pack_destination(token: str, description: dict[str, Any]) -> bytes:
 
 def unpack(buffer: bytes | bytearray, at: int = 0) -> tuple[str, bytes]:
     """The id and the data of a whole record."""
-    id_size, data_size = _HEADER.unpack_from(buffer, at)[6:]
+    id_size, data_size = _HEADER.unpack_from(buffer, at)[7:]
     start = at + _HEADER.size + id_size
     name = buffer[start - id_size : start].decode("utf-8", "surrogatepass")
     return name, bytes(memoryview(buffer)[start : start + data_size])
@@ -68,7 +72,7 @@ def postponed_mark(offset: int, strikes: int, retry_at: float) -> tuple[int, byt
 
 def gap(size: int) -> bytes:
     """Stands at the start of `size` bytes that hold nothing."""
-    return _HEADER.pack(_START, size, 0, 0, ROW, b"", 0, 0)
+    return _HEADER.pack(_START, size, 0, 0, ROW, 0, b"", 0, 0)
 
 
 class Scanner:
@@ -88,7 +92,7 @@ class Scanner:
             if offset + head > base + len(buffer):
                 base, buffer = offset, self._read(offset, min(_READ_AHEAD, end - offset)).ljust(head, b"\0")
             at = offset - base
-            start, settled, strikes, retry_at, kind, token, id_size, data_size = _HEADER.unpack_from(buffer, at)
+            start, settled, strikes, retry_at, kind, stamp, token, id_size, data_size = _HEADER.unpack_from(buffer, at)
             size = OVERHEAD + id_size + data_size
             if start == _START and settled:
                 self.offset += settled
@@ -100,12 +104,12 @@ class Scanner:
                     last, name = self._read(offset + size - 2, 2), self._read(offset + head, id_size)
                 if last == _END:
                     self.offset += size
-                    yield new(Record, (offset, size, kind, token, bytes(name), strikes, retry_at))
+                    yield new(Record, (offset, size, kind, stamp, token, bytes(name), strikes, retry_at))
                     continue
             if not is_final:
                 return
             self.offset = self._next_start(offset + 1, end)
-            self.damaged += self.offset < end and start == _START
+            self.damaged += self.offset < end
 
     def _next_start(self, offset: int, end: int) -> int:
         for base in range(offset, end, _READ_AHEAD):

@@ -15,13 +15,13 @@ from braintrust._rows.merging import Write, fold
 from braintrust._runtime import env, process
 from braintrust._runtime.files import write_private
 from braintrust.api._services.ingestion import rows_body
-from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, is_outage
+from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError
 from braintrust.api.options import delivery_options
 
 from .protocols import Account
 from .tasks import Outcome, Task
 from .uploads import upload
-from .verdicts import SUCCESS, judge
+from .verdicts import SUCCESS, is_final, judge
 
 REQUEST_BYTES = 2**20
 _REFERENCE = b'"braintrust_attachment"'
@@ -127,7 +127,7 @@ class Sender:
             try:
                 self._server_limit.append(account.client.ingestion.payload_limit())
             except BraintrustHTTPError as error:
-                if is_outage(error):
+                if not is_final(error):
                     raise
                 self._server_limit.append(None)
         return self._server_limit[0]

@@ -10,7 +10,6 @@ from braintrust._runtime.process import ForkSafeLock
 
 from . import outbox
 from .protocols import Account, Destination
-from .results import Warnings
 from .segments import BLOCK, Appender, Segment
 
 _FILE_BYTES = 4 * 2**20
@@ -22,15 +21,16 @@ _RETRY_DISK_AFTER = 0.5
 class Storage:
     """Any thread may append. The loop takes the segments from `new`, and gives back their room."""
 
-    def __init__(self, account: Account, root: str | None, warnings: Warnings) -> None:
+    def __init__(self, account: Account, root: str | None) -> None:
         self.outbox = outbox.Outbox(root) if root else None
         self.appender: Appender | None = None
         self.new: deque[Segment] = deque()
         #: Why the last write is not on disk.
         self.disk_error: OSError | None = None
+        self.disk_warning: OSError | None = None
         self.lock = ForkSafeLock()
         self._account = account
-        self._warnings = warnings
+        self._clock_offset = time.time_ns() - time.monotonic_ns()
         self._limits = {True: env.number("OUTBOX_MAX_BYTES", 2**30), False: env.number("QUEUE_MAX_BYTES", 2**26, 1)}
         # On disk and in memory. Writers add to the first under the lock and the loop to the second, so none is lost.
         self._reserved = {True: 0, False: 0}
@@ -53,6 +53,10 @@ class Storage:
                 self._note_disk_error(error)
             else:
                 return True
+
+    def stamp(self) -> int:
+        """Unix time in nanoseconds that never goes back. It orders our writes among those of ended processes."""
+        return self._clock_offset + time.monotonic_ns()
 
     def free(self, is_on_disk: bool, size: int) -> None:
         self._freed[is_on_disk] += size
@@ -92,6 +96,11 @@ class Storage:
                 self._folder = self.outbox.new_folder(identity[0])
             return self._folder.folder
 
+    def claim_folder(self, path: str) -> None:
+        """Use an ended process's folder if we have none, since on a full disk none can be made."""
+        if self._folder is None and (lock := outbox.Lock(path)).try_acquire():
+            self._folder = lock
+
     def release_folder(self) -> None:
         folder, self._folder = self._folder, None
         if folder is not None:
@@ -104,15 +113,16 @@ class Storage:
         if self._folder is not None:
             self._folder.release()
 
-    def next_name(self, after: int = 0) -> str:
-        """Names sort in the order of writing, even if the clock is set back."""
-        self._last_stamp = max(time.time_ns(), self._last_stamp + 2, after + 2)
+    def next_name(self) -> str:
+        self._last_stamp = max(self.stamp(), self._last_stamp + 1)
         return f"{self._last_stamp:020d}-{os.urandom(4).hex()}{outbox.SEGMENT}"
 
     def _next(self, size: int) -> Appender | None:
         with self.lock:
             while self.appender is None or self.appender.room < size:
                 self.appender = None
+                # The monotonic clock stands still while the machine sleeps.
+                self._clock_offset = max(self._clock_offset, time.time_ns() - time.monotonic_ns())
                 name = self.next_name()
                 stamp = self._last_stamp
                 made = self._on_disk(name, size) or self._in_memory(name, size)
@@ -152,4 +162,5 @@ class Storage:
         )
         if self.outbox is not None and self._account.identity():
             self._disk_retry_at = time.monotonic() + _RETRY_DISK_AFTER
-            self._warnings.warn("disk", "Braintrust keeps undelivered rows in memory only: %s", self.disk_error)
+            # The loop warns. Here a log handler's lock could deadlock with ours.
+            self.disk_warning = self.disk_error

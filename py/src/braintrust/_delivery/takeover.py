@@ -35,11 +35,14 @@ class Takeover:
             folders = list(self._ours(box, *identity))
         except OSError:
             return  # This user may not look there, and so can have left nothing.
-        if folders and any(map(outbox.is_abandoned, folders)):
+        if folders := list(filter(outbox.is_abandoned, folders)):
             # One process takes them all, because two that shared them could send a row's writes out of order.
             with box.exclusively(), self._storage.lock:
                 self._has_unread = True
-                outbox.move_files(folders, self._storage.make_folder())
+                if os.path.basename(folders[0]).startswith(identity[0]):
+                    self._storage.claim_folder(folders[0])
+                # Listed again, because another process may have taken some and ended meanwhile.
+                outbox.move_files(list(self._ours(box, *identity)), self._storage.make_folder())
         if self._has_unread:
             self._read_new_files(box.rejected_folder(identity[0]))
             self._has_unread = False
@@ -64,8 +67,6 @@ class Takeover:
                     key, _, self.new_keys[key] = file.read().partition(" ")
             elif name.endswith((outbox.SEGMENT, format1.BATCH)) and name not in known:
                 try:
-                    with storage.lock:
-                        storage.next_name(after=int(name.partition("-")[0]))
                     # A kill may have come between converting a file and removing it.
                     if name.endswith(format1.BATCH):
                         known.add(name.removesuffix(format1.BATCH) + outbox.SEGMENT)

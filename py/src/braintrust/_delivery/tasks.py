@@ -9,8 +9,8 @@ from typing import Any, Literal
 from .protocols import Destination
 from .results import FlushResult
 
-#: Where a write is in the journal, and its size. Positions grow in the order of writing.
-Entry = tuple[int, int]
+#: When a write was made, where it is in the journal, and its size. Entries sort in the order of writing.
+Entry = tuple[int, int, int]
 #: The writes of each row, oldest first, under a hash of the row's id.
 Rows = dict[int, list[Entry]]
 TaskKind = Literal["register", "rows", "upload", "probe"]
@@ -56,7 +56,7 @@ class Task:
     lane: object
     rows: Rows
     #: Its oldest write.
-    first: float
+    first: Entry
     created_at: float
     due: float = 0.0
     started_at: float | None = None
@@ -75,6 +75,10 @@ class Task:
     @property
     def is_blocked(self) -> bool:
         return self.last is not None and self.last.verdict is Verdict.BLOCKED
+
+    @property
+    def is_inherited(self) -> bool:
+        return self.first[1] < OWN
 
     def entries(self) -> list[Entry]:
         return sorted(entry for entries in self.rows.values() for entry in entries)
@@ -97,6 +101,7 @@ class Flush:
     only_new: bool = False
     #: Rows that were set aside are tried at once, and waited for.
     insists: bool = False
+    #: It waits for writes from before this stamp.
     up_to: float = math.inf
     progress_at: float | None = None
     #: When it gives up, as things stand.

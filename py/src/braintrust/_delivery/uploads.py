@@ -13,6 +13,7 @@ from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, is_ou
 from . import records
 from .protocols import Account
 from .tasks import Outcome, Verdict
+from .verdicts import is_final
 
 #: A younger URL that the store refuses has not expired, so yet another key would not help.
 _FRESH = 60.0
@@ -86,7 +87,7 @@ def _metadata(account: Account, notes: dict[str, Any]) -> dict[str, Any] | None:
     try:
         return account.client.attachments.metadata(notes["reference"], account.org.id)
     except BraintrustHTTPError as error:
-        if is_outage(error) or error.status_code == 401:
+        if not is_final(error):
             raise
         return None
 

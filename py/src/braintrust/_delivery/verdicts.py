@@ -22,6 +22,11 @@ def judge(error: BaseException, is_about_request: bool) -> Outcome:
     return Outcome(verdict, error)
 
 
+def is_final(error: BraintrustHTTPError) -> bool:
+    """Whether it is the service's last word about a route or an object, and no outage, proxy's page or wrong key."""
+    return error.status_code != 401 and _verdict(error) not in (Verdict.OUTAGE, Verdict.FAILED)
+
+
 def _verdict(error: BaseException) -> Verdict:
     if isinstance(error, RegistrationError | BraintrustDeliveryError):
         # The rows of an experiment's dataset are flushed first, and may have been refused.

@@ -9,7 +9,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from braintrust._rows.uploads import Upload
 from braintrust._runtime import env, process
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 PATIENCE = 60.0
 EXIT_PATIENCE, LONGEST_EXIT = 5.0, 25.0
 #: How long the loop may take to answer a flush that is out of time.
-_GRACE = 3.0
+_GRACE, _LONGEST_SAVE = 3.0, 8.0
+T = TypeVar("T")
 #: Those that this process has used.
 _writers: "dict[Writer, None]" = {}
 
@@ -66,9 +67,10 @@ class Writer:
     def attach(self, destination: Destination, attachment: Upload) -> None:
         """Do this before writing the row that refers to it. It is uploaded once, however often it is attached."""
         process.notice_fork()
-        if attachment in self._attached:
+        key, earlier = attachment.reference["key"], self._attached.get(attachment)
+        # Another destination's flush has to wait for it too, unless it has arrived.
+        if earlier and (key not in self.driver.uploads or destination.kind == "attachments" or earlier is destination):
             return
-        key = attachment.reference["key"]
         self.driver.uploads[key] = None
         try:
             data = records.attachment_data({"reference": attachment.reference}, attachment.data)
@@ -123,8 +125,10 @@ class Writer:
 
     def flushing(self, flush: Flush) -> "Waiting":
         process.notice_fork()
-        driver, late = self.driver, self._late
-        while late and time.monotonic() < min(flush.deadline, flush.began + flush.patience):
+        driver, late = self.driver, [future for future, to in list(self._late.items()) if flush.is_own(to)]
+        while not all(future.done() for future in late) and time.monotonic() < min(
+            flush.deadline, flush.began + flush.patience
+        ):
             yield None
         flush.began = time.monotonic()
         flush.give_up_at = min(flush.deadline, flush.began + flush.patience)
@@ -141,28 +145,26 @@ class Writer:
         finally:
             flush.is_abandoned = True
         result = flush.result or replace(driver.tallies.result(flush.counted and flush.counted()), pending=1)
-        unwritten = sum(flush.is_own(to) for future, to in list(late.items()) if not future.done())
+        unwritten = sum(not future.done() for future in late)
         yield replace(result, pending=result.pending + unwritten)
 
     def close(self) -> None:
+        """Stop sending, and let another process or account take over what is undelivered."""
         self.leave()
+        driver = self.driver
+        self._start_afresh()
+        self.driver.is_closed = True
+        _ask(driver, driver.release)
         if not _writers:
             _loop.stop()
 
     def leave(self) -> str:
-        """Stop sending, and leave what is undelivered to the next process. Returns what to tell the user about it."""
+        """Stop sending, and save what can be saved. Returns what to tell the user about it."""
         _writers.pop(self, None)
-        counts: list[tuple[int, int]] = []
         driver = self.driver
-        driver.inbox.append(lambda: counts.append(driver.leave()))
-        _loop.wake(driver)
-        limit = time.monotonic() + LONGEST_EXIT
-        for pause in _pauses():
-            if counts or time.monotonic() > limit or _loop.is_in_turn or driver.is_broken:
-                break
-            time.sleep(pause)
-        saved, lost = counts[0] if counts else (0, 0)
-        lines = []
+        counts = _ask(driver, driver.leave)
+        saved, lost = counts or (0, 0)
+        lines = [] if counts else [f"delivery did not finish. What is in {self._root} is sent by the next process."]
         if saved:
             lines.append(
                 f"{saved} undelivered rows are saved in {self._root}. The next process of this organization "
@@ -180,7 +182,7 @@ class Writer:
         if process.pid != os.getpid():
             process.notice_fork()
         try:
-            record = records.pack(kind, destination.token, row_id, data)
+            record = records.pack(kind, destination.token, row_id, data, self._storage.stamp())
             if self._storage.append(destination, record) or self._wait_for_room(destination, record):
                 if not self.driver.has_news:
                     self._announce()
@@ -263,6 +265,17 @@ async def wait_async(waiting: Waiting) -> FlushResult:
     return result
 
 
+def _ask(driver: Driver, question: Callable[[], T]) -> T | None:
+    """Have the loop run it. None if no answer comes."""
+    answers: list[T] = []
+    driver.inbox.append(lambda: answers.append(question()))
+    _loop.wake(driver)
+    limit, pauses = time.monotonic() + _LONGEST_SAVE, _pauses()
+    while not answers and time.monotonic() < limit and not _loop.is_in_turn:
+        time.sleep(next(pauses))
+    return answers[0] if answers else None
+
+
 def _pauses() -> Iterator[float]:
     """Each is a small share of the wait so far. Where no thread can start, the caller runs the loop in between."""
     began = time.monotonic()
@@ -280,10 +293,10 @@ def _deadline(timeout: float | None) -> float:
 def _with_something_to_take_over() -> list[Client]:
     drivers = [writer.driver for writer in list(_writers)]
     boxes = {box.root: box for driver in drivers if (box := driver.storage.outbox)}
-    roots = set()
+    roots: set[str] = set()
     for root, box in boxes.items():
         with contextlib.suppress(OSError):
-            roots.update([root] if box.foreign_folders() else [])
+            roots.update(root for _, path in box.foreign_folders() if outbox.is_abandoned(path))
     return [driver for driver in drivers if driver.storage.outbox and driver.storage.outbox.root in roots]
 
 

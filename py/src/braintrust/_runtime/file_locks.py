@@ -4,9 +4,10 @@ They do not exclude the threads of one process, and closing any handle on the fi
 """
 
 import errno
+import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -24,8 +25,19 @@ else:
 
 
 def try_lock(file: IO[bytes]) -> bool:
+    return _succeeds(lambda: _set(file, True))
+
+
+def is_free(file: IO[bytes]) -> bool:
+    """Where the system can tell without locking, so that a look gets in no other process's way."""
+    if sys.platform == "win32":
+        return try_lock(file)
+    return _succeeds(lambda: os.lockf(file.fileno(), os.F_TEST, 0))
+
+
+def _succeeds(attempt: Callable[[], None]) -> bool:
     try:
-        _set(file, True)
+        attempt()
     except OSError as error:
         if error.errno in (errno.EACCES, errno.EAGAIN):
             return False

@@ -182,6 +182,7 @@ def _exit(reason: Terminated | None = None, **_: object) -> None:
 _SIGTERM = 15
 _handler: "weakref.ref[Any] | None" = None
 _c_handler: int | None = None
+_c_functions: "dict[str, Callable[..., Any]]" = {}
 _has_undelivered = False
 
 
@@ -222,7 +223,7 @@ class _Sigterm:
             _exit(Terminated())
         finally:
             _arm_sigterm(False)
-            if signal.getsignal(_SIGTERM) is signal.SIG_DFL:
+            if _system_handler() is None and signal.getsignal(_SIGTERM) is signal.SIG_DFL:
                 os.kill(os.getpid(), _SIGTERM)
             os._exit(128 + _SIGTERM)  # Process 1 gets no signal that it does not handle.
 
@@ -257,7 +258,7 @@ def catch_sigterm(in_worker: bool = False) -> None:
     if os.name != "posix" or on_exit is None or (is_worker and not in_worker) or env.flag("DISABLE_SIGTERM_HANDLER"):
         return
     global _handler, _c_handler
-    if _our_handler() is None and signal.getsignal(_SIGTERM) is signal.SIG_DFL:
+    if _our_handler() is None and signal.getsignal(_SIGTERM) is signal.SIG_DFL and _system_handler() is None:
         unseen = _UnseenSigterm()
         unseen.handler = _Sigterm()
         try:
@@ -265,7 +266,7 @@ def catch_sigterm(in_worker: bool = False) -> None:
             signal.signal(_SIGTERM, unseen.handler if "uvicorn" in sys.modules else unseen)
         except ValueError:
             return  # Only the main thread may set one.
-        _handler, _c_handler = weakref.ref(unseen.handler), None
+        _handler, _c_handler = weakref.ref(unseen.handler), _system_handler()
         _update_sigterm()
 
 
@@ -288,7 +289,8 @@ def _our_handler() -> object:
         return None
     import signal
 
-    return handler if signal.getsignal(_SIGTERM) in (signal.SIG_DFL, handler) else None
+    is_ours = signal.getsignal(_SIGTERM) in (signal.SIG_DFL, handler) and _system_handler() in (None, _c_handler)
+    return handler if is_ours else None
 
 
 def _release_sigterm() -> None:
@@ -303,17 +305,27 @@ def _release_sigterm() -> None:
     _handler = None
 
 
+def _system_handler() -> int | None:
+    """The address of the handler in C, or None for the default. gevent, for one, sets it behind Python's back."""
+    address: int | None = _c_api("PyOS_getsig")(_SIGTERM)
+    return address
+
+
 def _arm_sigterm(is_armed: bool) -> None:
     """Switch between Python's handler and the system's default. Unlike `signal.signal`, any thread may do this."""
-    global _c_handler
-    try:
-        import ctypes
-    except ImportError:
-        return
-    if is_armed and _c_handler is None:
-        return
-    set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
-    _c_handler = set_handler(_SIGTERM, _c_handler if is_armed else None) or _c_handler
+    _c_api("PyOS_setsig")(_SIGTERM, _c_handler if is_armed else None)
+
+
+def _c_api(name: str) -> "Callable[..., Any]":
+    if name not in _c_functions:
+        try:
+            import ctypes
+
+            arguments = (ctypes.c_int, ctypes.c_void_p) if name == "PyOS_setsig" else (ctypes.c_int,)
+            _c_functions[name] = ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
+        except (ImportError, AttributeError):
+            _c_functions[name] = lambda *_: None
+    return _c_functions[name]
 
 
 atexit.register(_exit)

@@ -34,6 +34,8 @@ def _failure() -> OSError:
 
 
 _libc = _from_libc()
+#: From this size on, the call takes long enough to let other threads run.
+_LARGE = 2**21
 
 
 def open_raw(path: str, flags: int) -> int:
@@ -42,13 +44,13 @@ def open_raw(path: str, flags: int) -> int:
 
 def append(descriptor: int, data: bytes) -> None:
     """One write, so that on a file opened with `O_APPEND` no other thread's comes between."""
-    written = _libc[0](descriptor, data, len(data)) if _libc else os.write(descriptor, data)
+    written = _libc[0](descriptor, data, len(data)) if _libc and len(data) < _LARGE else os.write(descriptor, data)
     if written != len(data):
         raise _failure() if written < 0 else OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes | bytearray:
-    if _libc is None:
+    if _libc is None or size >= _LARGE:
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.read(descriptor, size)
     import ctypes

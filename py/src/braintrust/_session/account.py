@@ -139,11 +139,12 @@ class Account:
         _all.discard(self)
         if self._writer is not None:
             self._writer.close()
-        self.close_connections()
+        if self._client is not None:
+            self._client.close()
 
     def close_connections(self) -> None:
         if self._client is not None:
-            self._client.close()
+            self._client.transport.wires.drop_connections()
 
     def identity(self) -> tuple[str, dict[str, Any]] | None:
         """The name of its files in the outbox, and its server and organization. None while it has no key."""

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from braintrust._delivery.results import FlushResult, RegistrationError
+from braintrust._delivery.verdicts import is_final
 from braintrust._rows.encoding import EncodedRow, encode_row
 from braintrust._rows.uploads import Upload
 from braintrust._rows.values import Snapshot
@@ -112,7 +113,7 @@ class Destination:
             try:
                 return stored_version(account.client, account.org.name, dataset.id, stored)
             except BraintrustHTTPError as error:
-                if error.status_code not in (400, 403):
+                if error.status_code not in (400, 403) or not is_final(error):
                     raise
                 return None  # The dataset is gone or hidden by now, which must not cost the experiment its rows.
 

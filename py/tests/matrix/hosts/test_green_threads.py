@@ -77,6 +77,13 @@ def test_patching_at_any_step(braintrust_local, settings, library, after):
     assert sorted(row["input"] for row in braintrust_local.rows()) == list(range(7))
 
 
+@pytest.mark.parametrize("after", [1, len(STEPS)])
+def test_a_signal_handler_of_gevent_s_own_stays(braintrust_local, after):
+    handler = "green.signal_handler(15, os._exit, 7)"
+    ending = "green.sleep(0.5); os.kill(os.getpid(), 15); green.sleep(30)"
+    run("\n".join(["import os", PATCHES["gevent"], *STEPS[:after], handler, *STEPS[after:], ending]), {}, status=7)
+
+
 @pytest.mark.parametrize("settings", ["http"], indirect=True)
 @pytest.mark.parametrize("library", PATCHES)
 def test_a_fork_and_then_sigterm_in_the_event_loop(braintrust_local, settings, library):

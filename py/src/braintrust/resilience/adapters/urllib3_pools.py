@@ -8,6 +8,7 @@ keeps the deadline from outside.
 import http.client
 import io
 import math
+import select
 import socket
 import time
 from collections.abc import Callable
@@ -79,7 +80,12 @@ class _Deadlines(_Base):
     @property
     def is_connected(self) -> bool:
         # An idle connection may have been dropped by a NAT, or be closing just now, without any sign of it.
-        return time.monotonic() - self._last_used < current_limits.get().max_idle_age and super().is_connected
+        if time.monotonic() - self._last_used >= current_limits.get().max_idle_age:
+            return False
+        if hasattr(select, "poll") or self.sock is None:
+            return super().is_connected
+        # eventlet removes `poll`, which urllib3 may have chosen before that.
+        return not select.select([self.sock], [], [], 0)[0]
 
     def connect(self) -> None:
         limits = self._limits = current_limits.get()

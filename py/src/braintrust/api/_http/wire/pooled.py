@@ -69,6 +69,10 @@ class PooledWire:
             chunks = filter(None, raw.stream(bodies.READ_SIZE))
         return bodies.finish(raw.status, raw.headers, chunks, raw, exchange)
 
+    def drop_connections(self) -> None:
+        """Unlike `close`, it is safe during a call: a pool closes itself when its last user lets go."""
+        self._routes = {}
+
     def close(self) -> None:
         routes, self._routes = self._routes, {}
         for pool, _ in routes.values():

@@ -70,6 +70,9 @@ class Wires(WireChoice):
             wire = self._by_requests = _requests_wire(self._config, None, adapter)
         return wire, retries
 
+    def drop_connections(self) -> None:
+        self._pooled.drop_connections()
+
     def close(self) -> None:
         self._pooled.close()
         if self._by_requests is not None:
