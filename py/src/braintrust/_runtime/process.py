@@ -30,6 +30,7 @@ _resettable: "weakref.WeakSet[Resettable] | None" = None
 _before_fork: "list[Callable[[], None]]" = []
 _fork_delays: "dict[object, float]" = {}
 _LONGEST_FORK_DELAY = 1.0
+_forking_until = 0.0
 _has_forked = _is_forked = False
 
 
@@ -49,9 +50,10 @@ def before_fork(hook: "Callable[[], None]") -> None:
 
 def notice_fork() -> None:
     """Start afresh if this is a new process. Servers that fork from C do not always run Python's hooks."""
-    global pid, _is_forked, _has_forked, _has_exited, _has_host_hooks
+    global pid, _is_forked, _has_forked, _has_exited, _has_host_hooks, _forking_until
     if pid != os.getpid():
         pid, _is_forked, _has_forked, _has_exited, _has_host_hooks = os.getpid(), True, False, False, False
+        _forking_until = 0.0
         _fork_delays.clear()
         unfinished.clear()
         _release_sigterm()
@@ -63,16 +65,21 @@ class delaying_forks:
     """For a block on our own threads that may import. A child forked in mid-import could never use that module."""
 
     def __enter__(self) -> None:
-        _fork_delays[self] = time.monotonic() + _LONGEST_FORK_DELAY
+        while True:
+            _fork_delays[self] = time.monotonic() + _LONGEST_FORK_DELAY
+            if time.monotonic() >= _forking_until:
+                return
+            del _fork_delays[self]
+            time.sleep(0.001)
 
     def __exit__(self, *exc_info: object) -> None:
         _fork_delays.pop(self, None)
 
 
 def _prepare_fork() -> None:
-    global _has_forked
-    _has_forked = True
+    global _has_forked, _forking_until
     limit = time.monotonic() + _LONGEST_FORK_DELAY
+    _has_forked, _forking_until = True, limit + _LONGEST_FORK_DELAY
     while time.monotonic() < min(limit, max(_fork_delays.copy().values(), default=0)):
         time.sleep(0.001)
     for hook in _before_fork:
@@ -80,6 +87,12 @@ def _prepare_fork() -> None:
     if _our_handler() is not None:
         # Python forgets a signal that reaches a child before it is set up. Without our handler, it ends the child.
         _arm_sigterm(False)
+
+
+def _resume_after_fork() -> None:
+    global _forking_until
+    _forking_until = 0.0
+    _update_sigterm()
 
 
 def threading_model() -> object:
@@ -330,4 +343,4 @@ def _c_api(name: str) -> "Callable[..., Any]":
 
 atexit.register(_exit)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_prepare_fork, after_in_parent=_update_sigterm, after_in_child=notice_fork)
+    os.register_at_fork(before=_prepare_fork, after_in_parent=_resume_after_fork, after_in_child=notice_fork)
