@@ -29,7 +29,7 @@ pid = os.getpid()
 _resettable: "weakref.WeakSet[Resettable] | None" = None
 _before_fork: "list[Callable[[], None]]" = []
 _fork_delays: "dict[object, float]" = {}
-_LONGEST_FORK_DELAY = 1.0
+_FORK_DELAY, _LONGEST_IMPORT = 0.5, 10.0
 _forking_until = 0.0
 _has_forked = _is_forked = False
 
@@ -66,7 +66,7 @@ class delaying_forks:
 
     def __enter__(self) -> None:
         while True:
-            _fork_delays[self] = time.monotonic() + _LONGEST_FORK_DELAY
+            _fork_delays[self] = time.monotonic() + _FORK_DELAY
             if time.monotonic() >= _forking_until:
                 return
             del _fork_delays[self]
@@ -78,15 +78,23 @@ class delaying_forks:
 
 def _prepare_fork() -> None:
     global _has_forked, _forking_until
-    limit = time.monotonic() + _LONGEST_FORK_DELAY
-    _has_forked, _forking_until = True, limit + _LONGEST_FORK_DELAY
-    while time.monotonic() < min(limit, max(_fork_delays.copy().values(), default=0)):
+    limit = _forking_until = time.monotonic() + _LONGEST_IMPORT
+    _has_forked = True
+    # A block that has run for long and is not importing waits for the network, which a fork need not sit out.
+    while (ends := _fork_delays.copy()) and (now := time.monotonic()) < limit:
+        if now >= max(ends.values()) and not _is_importing():
+            break
         time.sleep(0.001)
     for hook in _before_fork:
         hook()
     if _our_handler() is not None:
         # Python forgets a signal that reaches a child before it is set up. Without our handler, it ends the child.
         _arm_sigterm(False)
+
+
+def _is_importing() -> bool:
+    modules = (module for module in list(sys.modules.values()) if type(module) is type(sys))
+    return any(getattr(vars(module).get("__spec__"), "_initializing", False) for module in modules)
 
 
 def _resume_after_fork() -> None:
@@ -221,13 +229,10 @@ class _Sigterm:
 
     def __call__(self, *_: object) -> None:
         _release_sigterm()
-        try:
-            time.sleep(0)
-        except Exception:
-            # The event loop of gevent or eventlet was interrupted, and may not wait.
-            _thread.start_new_thread(self._finish, ())
-        else:
+        if _may_wait():
             self._finish()
+        else:
+            _thread.start_new_thread(self._finish, ())
 
     def _finish(self) -> None:
         import signal
@@ -239,6 +244,17 @@ class _Sigterm:
             if _system_handler() is None and signal.getsignal(_SIGTERM) is signal.SIG_DFL:
                 os.kill(os.getpid(), _SIGTERM)
             os._exit(128 + _SIGTERM)  # Process 1 gets no signal that it does not handle.
+
+
+def _may_wait() -> bool:
+    """Under gevent or eventlet, a handler may have interrupted their event loop, or delivery itself."""
+    import threading
+
+    try:
+        time.sleep(0)
+    except Exception:
+        return False
+    return not threading.current_thread().name.startswith("braintrust-")
 
 
 class _UnseenSigterm(int):

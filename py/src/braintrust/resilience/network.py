@@ -34,7 +34,8 @@ class TLSSetupError(ssl.SSLError):
 def proxy_for(origin: str, config: ClientConfig) -> str | None:
     proxy = config.proxy
     # macOS and Windows also have system-wide settings. Elsewhere, importing `requests` is mostly avoidable.
-    if proxy is None and (sys.platform in ("darwin", "win32") or any(n.lower().endswith("_proxy") for n in os.environ)):
+    names = (name for name in map(str.lower, os.environ) if name.endswith("_proxy") and name != "no_proxy")
+    if proxy is None and (sys.platform in ("darwin", "win32") or any(names)):
         # The package, not `requests.utils`: that would deadlock with a program that is importing `requests` just now.
         import requests
 
