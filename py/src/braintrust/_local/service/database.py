@@ -5,13 +5,17 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
-from typing import Any
+from time import sleep
+from typing import Any, TypeVar
 
 from braintrust._local.http_types import Json, decode, encode
 
+T = TypeVar("T")
+
+_TURN_SECONDS = 0.1
 SCHEMA_VERSION = 1
 _APPLICATION_ID = 0x42544C42  # Tells our files from other SQLite databases.
 XACT_PREFIX = 0x0DE1 << 48
@@ -68,12 +72,17 @@ def _connect(path: str | None) -> sqlite3.Connection:
     return db
 
 
+class TurnOver(Exception):
+    """Raised by a long read that has kept its progress in `Store.derived`, to let other requests in."""
+
+
 class Store:
     """Every method but `close` runs inside `transaction()`."""
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self._path = None if path is None else os.path.abspath(path)
         self._lock = threading.Lock()
+        self._turn: tuple[float, int] | None = None
         self._open()
 
     def _open(self) -> None:
@@ -104,6 +113,26 @@ class Store:
                 if self._db.total_changes != changes:
                     self.derived.clear()  # It may rest on writes that were just undone.
                 raise
+
+    def in_turns(self, work: Callable[[], T]) -> T:
+        """Call `work` in a transaction, and again in a new one for as long as it raises `TurnOver`."""
+        seconds = _TURN_SECONDS
+        while True:
+            seconds *= 1.02  # So that it ends, also if other requests keep undoing its progress.
+            try:
+                with self.transaction():
+                    self._turn = time.monotonic() + seconds, self._db.total_changes
+                    try:
+                        return work()
+                    finally:
+                        self._turn = None
+            except TurnOver:
+                sleep(0.001)  # A lock is not fair, so without this the same thread would take it again.
+
+    def give_way(self) -> None:
+        """End the turn if it has been long, and has written nothing."""
+        if self._turn and time.monotonic() > self._turn[0] and self._db.total_changes == self._turn[1]:
+            raise TurnOver
 
     def value(self, sql: str, *parameters: Any) -> Any:
         """The first column of the first result, or None."""

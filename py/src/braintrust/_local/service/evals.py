@@ -81,8 +81,7 @@ def _launch(call: Call) -> Callable[[], Json]:
         rows = [_run_case(case, task, scorers) for case in cases for _ in range(trials)]
         with call.store.transaction():
             container, transaction = open_container(call, "experiment", experiment["id"]), Transaction(call)
-            for row in rows:
-                transaction.write(container, row)
+            transaction.write_all([(container, row) for row in rows])
             return summaries.summarize(call, experiment)
 
     return run

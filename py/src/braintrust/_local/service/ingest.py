@@ -33,7 +33,7 @@ def _logs3(call: Call) -> Json:
         body = parse_object(read_overflow(call, body["rows"]))
     required(body, "rows", list)
     container, transaction = cache(partial(open_container, call)), Transaction(call)
-    ids = [transaction.write(container(*_destination(row)), row) for row in items(body, "rows")]
+    ids = transaction.write_all([(container(*_destination(row)), row) for row in items(body, "rows")])
     return {"ids": ids, "xact_id": str(transaction.xact)}
 
 
@@ -47,7 +47,7 @@ def _give_feedback(transaction: Transaction, container: Container, feedback: Jso
 
 
 def _apply(transaction: Transaction, container: Container, body: Json) -> Json:
-    ids = [transaction.write(container, event) for event in items(body, "events")]
+    ids = transaction.write_all([(container, event) for event in items(body, "events")])
     for feedback in items(body, "feedback"):
         _give_feedback(transaction, container, feedback)
     return {"row_ids": ids}
@@ -93,8 +93,8 @@ def _preview_restore(call: Call, id: str) -> Json:
 def _restore(call: Call, id: str) -> Json:
     dataset, transaction = open_container(call, "dataset", id), Transaction(call)
     changed, added = _differences(call, dataset)
-    for event in [*changed, *({"id": id, "_object_delete": True} for id in added)]:
-        transaction.write(dataset, event)
+    events = [*changed, *({"id": id, "_object_delete": True} for id in added)]
+    transaction.write_all([(dataset, event) for event in events])
     xact_id = str(transaction.xact) if changed or added else None
     return {"xact_id": xact_id, "rows_restored": len(changed), "rows_deleted": len(added)}
 

@@ -30,12 +30,14 @@ def _traces(call: Call) -> Response:
     if media_type not in (_PROTOBUF, _JSON):
         raise Refusal(415, f"The Content-Type must be {_PROTOBUF} or {_JSON}, not {media_type}")
     find, transaction = cache(partial(_find_parent, call)), Transaction(call)
+    rows = []
     for span in read_spans(_inflated(call.request), media_type == _JSON):
         parent = find(str(span.attributes.get("braintrust.parent") or call.request.headers.get("x-bt-parent", "")))
         row = row_of(span)
         if parent.span_id is not None:
             row.update(root_span_id=parent.root_span_id, span_parents=row["span_parents"] or [parent.span_id])
-        transaction.write(parent.container, row)
+        rows.append((parent.container, row))
+    transaction.write_all(rows)
     return Response(b"{}" if media_type == _JSON else b"", media_type)
 
 

@@ -71,12 +71,12 @@ def _authenticate(service: Service, request: Request) -> Call:
 
 
 def serve(service: Service, found: Route, request: Request, values: list[str]) -> Response:
+    def handle() -> Any:
+        caller = (service, request) if found.keyless else (_authenticate(service, request),)
+        return found.handler(*caller, *values)
+
     try:
-        with service.store.transaction():
-            if found.keyless:
-                result = found.handler(service, request, *values)
-            else:
-                result = found.handler(_authenticate(service, request), *values)
+        result = service.store.in_turns(handle)
     except RecursionError:
         raise Refusal(400, "The request is nested too deeply") from None
     except UnicodeEncodeError as error:

@@ -1,13 +1,15 @@
 """Writing rows: replacements, merges, deletions and comments."""
 
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
-from braintrust._local.http_types import Json, Refusal, decode, encode
+from braintrust._local.http_types import Json, Refusal, encode
 
 from .call import Call
 from .database import XACT_PREFIX, now
 from .merge import merge_row
+from .row_batch import RowBatch
 from .rows import Container
 from .validation import items, optional, required
 
@@ -43,14 +45,25 @@ class Transaction:
 
     def write(self, container: Container, event: Json) -> str:
         """Apply one event and return its id."""
+        return self.write_all([(container, event)])[0]
+
+    def write_all(self, events: Sequence[tuple[Container, Json]]) -> list[str]:
+        self._batch = RowBatch(self._store, self.xact, events)
+        ids = [self._apply(container, event) for container, event in events]
+        self._batch.save()
+        return ids
+
+    def _apply(self, container: Container, event: Json) -> str:
         id: str = optional(event, "id") or str(uuid.uuid4())
         _check(event)
         if event.get("comment") is not None:
             self._comment(container, id, event)
             return id
-        seq, old = self._current(container, id)
+        if id != event.get("id"):
+            self._batch.expect_none(container.id, id)
+        old = self._batch.current(container.id, id)
         if event.get("_object_delete"):
-            self._end(seq)
+            self._batch.end(container.id, id)
             return id
         given = {name: event[name] for name in container.columns if name in event}
         if old and event.get("_is_merge"):
@@ -62,22 +75,15 @@ class Transaction:
             if old and old["root_span_id"] == row["root_span_id"]:
                 row["_pagination_key"] = old["_pagination_key"]
             else:
-                self._end(seq)
-                seq = self._place(container, id, row["root_span_id"])
-        self._add_version(seq, row, {"audit_data": change, **self._source(event)})
+                self._batch.end(container.id, id)
+                is_new_trace = row["root_span_id"] == row["span_id"] != event.get("span_id")
+                self._batch.place(container.id, id, row["root_span_id"], is_new_trace)
+        self._add_version(container, row, {"audit_data": change, **self._source(event)})
         return id
 
     def _source(self, event: Json) -> Json:
         metadata, source = event.get("_audit_metadata") or {}, event.get("_audit_source") or "api"
         return {"_xact_id": str(self.xact), "metadata": metadata, "source": source}
-
-    def _current(self, container: Container, id: str) -> tuple[int | None, Json | None]:
-        found = self._store.execute(
-            "SELECT seq, (SELECT body FROM versions WHERE row = rows.seq ORDER BY seq DESC LIMIT 1) "
-            "FROM rows WHERE container = ? AND id = ? AND ended IS NULL ORDER BY seq DESC LIMIT 1",
-            (container.id, id),
-        ).fetchone()
-        return (found[0], decode(found[1])) if found else (None, None)
 
     def _new_row(self, container: Container, id: str, event: Json, given: Json) -> Json:
         span_id = event.get("span_id") or str(uuid.uuid4())
@@ -95,32 +101,19 @@ class Transaction:
         if "span_attributes" in row:
             row["span_attributes"] = {**(row["span_attributes"] or {}), **self._author}
             if parent_id := optional(event, "_parent_id"):
-                parent = self._current(container, parent_id)[1]
+                parent = self._batch.current(container.id, parent_id)
                 if parent is None:
                     raise Refusal(400, f"The _parent_id {parent_id} names no row")
                 row.update(root_span_id=parent["root_span_id"], span_parents=[parent["span_id"]])
         row["is_root"] = not row.get("span_parents")
         return row
 
-    def _place(self, container: Container, id: str, root: str) -> int | None:
-        return self._store.execute(
-            "INSERT INTO rows (container, id, root, trace) VALUES (:container, :id, :root, coalesce("
-            "(SELECT trace FROM rows INDEXED BY rows_by_root WHERE container = :container AND root = :root LIMIT 1), "
-            "(SELECT max(seq) + 1 FROM rows), 1))",
-            {"container": container.id, "id": id, "root": root},
-        ).lastrowid
-
-    def _end(self, seq: int | None) -> None:
-        if seq is not None:
-            self._store.execute("UPDATE rows SET ended = ? WHERE seq = ?", (self.xact, seq))
-
-    def _add_version(self, seq: int | None, row: Json, audit: Json) -> None:
+    def _add_version(self, container: Container, row: Json, audit: Json) -> None:
         row["_xact_id"] = str(self.xact)
         metrics = row.get("metrics") or {}
         if is_number(metrics.get("start")) and is_number(metrics.get("end")):
             row["metrics"] = {**metrics, "duration": metrics["end"] - metrics["start"]}
-        version = (seq, self.xact, encode(audit), encode(row))
-        self._store.execute("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?)", version)
+        self._batch.add_version(container.id, row, audit)
 
     def _comment(self, container: Container, id: str, event: Json) -> None:
         target = required(required(event, "origin", dict), "id")

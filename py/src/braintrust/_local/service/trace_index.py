@@ -1,6 +1,7 @@
 """A few facts about each trace of a container, kept in memory so that summaries and pages read a row only once."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -26,6 +27,7 @@ _MOST_TRACES = 500_000
 
 _BODY = "(SELECT CAST(body AS BLOB) FROM versions WHERE row = rows.seq ORDER BY seq DESC LIMIT 1)"
 _LIVE = "FROM rows INDEXED BY rows_by_trace WHERE container = ? AND ended IS NULL"
+_STEP = "ORDER BY trace LIMIT 1 OFFSET 1000"
 _CHANGED = """
 SELECT trace FROM versions CROSS JOIN rows ON rows.seq = row WHERE versions.seq > :seq AND container = :container
 UNION SELECT trace FROM rows WHERE container = :container AND ended > :xact
@@ -59,16 +61,16 @@ def trace_ids(store: Store, container: str) -> list[int]:
     return [trace for (trace,) in store.execute(f"SELECT DISTINCT trace {_LIVE} ORDER BY trace DESC", (container,))]
 
 
-def spans(store: Store, container: str, traces: Iterable[int] | None = None) -> Iterator[tuple[int, int, Json]]:
-    """The trace, position and latest version of each row in these traces, or in all, without its history."""
-    select = f"SELECT trace, seq, {_BODY} {_LIVE}"
-    if traces is None:
-        queries: Iterable[Any] = [store.execute(f"{select} ORDER BY trace, seq", (container,))]
-    else:
-        queries = (store.execute(f"{select} AND trace = ? ORDER BY seq", (container, trace)) for trace in traces)
-    for query in queries:
-        for trace, seq, body in query:
-            yield trace, seq, _decode(body)
+def spans(store: Store, container: str, traces: Iterable[int]) -> Iterator[tuple[int, int, Json]]:
+    """The trace, position and latest version of each row in these traces, without its history."""
+    for trace in traces:
+        yield from _spans_between(store, container, trace, trace)
+
+
+def _spans_between(store: Store, container: str, first: int, last: int) -> Iterator[tuple[int, int, Json]]:
+    select = f"SELECT trace, seq, {_BODY} {_LIVE} AND trace BETWEEN ? AND ? ORDER BY trace, seq"
+    for trace, seq, body in store.execute(select, (container, first, last)):
+        yield trace, seq, _decode(body)
 
 
 def row_at(store: Store, seq: int) -> Json:
@@ -123,6 +125,8 @@ class TraceIndex:
         self._key = compile_expression(parse_expression(key_text), container.all_columns)
         self._seen = self._position()
         self._traces: dict[int, Trace] | None = None
+        #: The trace from which `_traces` has yet to be filled in.
+        self._unread: int | None = None
         self._results: dict[str, tuple[object, Any]] = {}
         #: Replaced whenever a row changes.
         self.revision = object()
@@ -136,7 +140,14 @@ class TraceIndex:
     def traces(self) -> dict[int, Trace]:
         if self._traces is None:
             _make_room(self._store)
-            self._traces = gather(spans(self._store, self._container), self._key)
+            self._traces, self._unread = {}, 0
+        while self._unread is not None:
+            self._store.give_way()
+            first = self._unread
+            last = self._store.value(f"SELECT trace {_LIVE} AND trace >= ? {_STEP}", self._container, first)
+            found = _spans_between(self._store, self._container, first, last or sys.maxsize)
+            self._traces.update(gather(found, self._key))
+            self._unread = last and last + 1
         return self._traces
 
     def catch_up(self) -> None:
