@@ -371,3 +371,39 @@ def test_hosted_functions_as_task_and_scorer(braintrust_local):
     )
     summary = Eval("p", DATA, braintrust.init_function("p", "shout"), [braintrust.init_function("p", "check")]).summary
     assert (summary.scores["check"].score, summary.cases.problems()) == (0.5, [])
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_quick_cases_log_the_same_spans_as_slow_ones(braintrust_local, monkeypatch, is_async):
+    def task(input, hooks):
+        output, hooks.tags, hooks.metadata["seen"] = [input.pop()], ["t"], True
+        if output == [1]:
+            braintrust.update_span(hooks.span.export(), metadata={"late": 1})
+        if output == [2]:
+            braintrust.start_span("inner").end()
+        return output if output != [3] else 1 / 0
+
+    async def async_task(input, hooks):
+        return task(input, hooks)
+
+    def spoil(output):
+        if output == [4]:
+            with braintrust.start_span("judge"):
+                raise ValueError
+        return output.pop() > 0
+
+    def logged(name, slow_seconds):
+        monkeypatch.setattr("braintrust.evals.trial._SLOW_SECONDS", slow_seconds)
+        data = [{"input": [n], "expected": n} for n in (9, 0, 1, 2, 3, 4, 5)]
+        summary = Eval("p", data, async_task if is_async else task, [spoil], experiment_name=name, max_concurrency=1)
+        rows = [row for row in braintrust_local.rows() if row["experiment_id"] == summary.summary.experiment_id]
+        names = {row["span_id"]: row["span_attributes"]["name"] for row in rows}
+        return sorted(
+            repr([row[field] for field in ("input", "output", "expected", "scores", "tags")])
+            + repr([row["span_attributes"].get(field) for field in ("name", "type", "purpose")])
+            + repr([names.get((row["span_parents"] or [None])[0]), sorted(row["metadata"] or ()), bool(row["error"])])
+            + repr(sorted(row["metrics"]))
+            for row in rows
+        )
+
+    assert logged("quick", 1000) == logged("slow", -1)

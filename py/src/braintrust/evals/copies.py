@@ -20,6 +20,10 @@ def own_copy(case: EvalCase) -> EvalCase:
     return copied
 
 
+def copy_of(value: Any) -> Any:
+    return _copy(value, {})
+
+
 def _copy(value: Any, copies: dict[int, Any]) -> Any:
     """Like `deepcopy`, but quicker for plain data, and what cannot be copied, such as a client, is shared."""
     kind = type(value)
@@ -31,7 +35,8 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
     try:
         if kind is dict:
             copied = copies[id(value)] = {}
-            copied.update({key: _copy(item, copies) for key, item in value.items()})
+            for key, item in value.items():
+                copied[key] = item if type(item) in _UNCHANGING else _copy(item, copies)
         elif kind is list:
             copied = copies[id(value)] = []
             copied += [_copy(item, copies) for item in value]

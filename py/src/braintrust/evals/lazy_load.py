@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from braintrust.functions.definitions import CodeFunction
-from braintrust.functions.projects import collecting
-
 from . import registry
 
 #: `functions` has the code functions of the loaded bundle. The service knows each by its index.
@@ -19,6 +16,10 @@ def set_lazy_load(lazy_load: bool) -> Iterator[None]:
     if not lazy_load:
         yield
         return
+    # Not at the top, where `from braintrust import Eval` would pay for them.
+    from braintrust.functions.definitions import CodeFunction
+    from braintrust.functions.projects import collecting
+
     with registry.collecting(), collecting() as definitions:
         yield
     global_.functions += [each for each in definitions if isinstance(each, CodeFunction)]

@@ -2,33 +2,34 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from time import monotonic
-from typing import Any, Protocol
+from typing import Protocol
 
 from braintrust.datasets.dataset import Dataset
-from braintrust.experiments import Experiment, ReadonlyExperiment
+from braintrust.experiments import Experiment
 from braintrust.tracing import current
 from braintrust.tracing.span import Span
 
-from .calls import is_async, resolved, task_caller
-from .cases import BaseExperiment, EvalCase, open_data, read_cases, rows_from_thread
+from .calls import is_async, resolved
+from .cases import EvalCase, open_data
 from .definition import Evaluator
+from .plan import Plan
 from .progress import Progress
 from .results import EvalResult, EvalResultWithSummary, Slot, count_cases
 from .scorers import Grader
+from .source import Source
+from .supervisor import Supervisor
 from .target import Target
-from .threads import Threads, cancel_all, ctrl_c
-from .trial import Plan, Trial
+from .threads import Threads
+from .trial import Trial
 
 #: How many cases may be read and unfinished, unless `max_concurrency` says.
 _WINDOW = 1000
 #: Sync tasks mostly wait for a model, so a CI machine with two CPUs should still run many.
 _LEAST_THREADS = 16
-_CANCEL_POLL_SECONDS = 0.05
 _LONGEST_READ_SECONDS = 0.005
 
 
@@ -80,12 +81,8 @@ class Run:
         self._retries = retries
         self._tracker = tracker
         self._plan: Plan | None = None
-        self._stopping = threading.Event()
-        self._stop_events = [event for event in (evaluator.cancel_event, ctrl_c.get()) if event is not None]
-        self._failure: BaseException | None = None
-        self._running: set[asyncio.Task[None]] = set()
-        self._dataset: Dataset | None = None
-        self._unknown_keys: dict[Any, None] = {}
+        self._supervisor = Supervisor(evaluator, self._progress.advance)
+        self._source = Source(self.target, self.requests, tracker.pinned if tracker else None)
 
     @property
     def results(self) -> list[EvalResult]:
@@ -102,7 +99,7 @@ class Run:
 
     async def execute(self) -> EvalResultWithSummary:
         try:
-            await self._supervise(asyncio.create_task(self._run_cases()))
+            await self._supervisor.watch(self._run_cases())
             results = self.results
             summary = await self.requests.call(self.target.summarize, results)
         finally:
@@ -120,49 +117,17 @@ class Run:
         trials = [Trial(plan, slot) for slot in again]
 
         async def run_all() -> None:
-            for trial, slot in zip(trials, again, strict=True):
-                await self._start_trial(trial, slot, room)
-            await asyncio.gather(*self._running)
+            for trial in trials:
+                await self._supervisor.start(trial, room)
+            await self._supervisor.wait_for_trials()
 
-        await self._supervise(asyncio.create_task(run_all()))
+        await self._supervisor.watch(run_all())
         pairs = zip(trials, again, strict=True)
         return [{**target.logged_scores(trial.root_span_id), **slot.scores} for trial, slot in pairs]
 
     def close(self) -> None:
         for threads in (self._threads, self._scoring_threads, self.requests):
             threads.close()
-
-    async def _supervise(self, work: "asyncio.Task[None]") -> None:
-        """Wait for the work, and stop it at the timeout, at `cancel_event` and at a failure outside the cases."""
-        timeout = self.evaluator.timeout
-        deadline = monotonic() + (timeout or float("inf"))
-        try:
-            while not work.done():
-                await asyncio.wait([work], timeout=min(_CANCEL_POLL_SECONDS, deadline - monotonic()))
-                if isinstance(self._failure, SystemExit):
-                    # Passed on as it is, `sys.exit(0)` would end the program as a success.
-                    raise RuntimeError(f"sys.exit({self._failure.code!r}) was called in the eval") from self._failure
-                if self._failure is not None:
-                    raise self._failure
-                if self._is_cancelled():
-                    raise asyncio.CancelledError("The eval's cancel_event was set")
-                if monotonic() >= deadline:
-                    raise asyncio.TimeoutError(f"The eval did not finish within its timeout of {timeout:g} s")
-        except BaseException:
-            self._stopping.set()
-            await cancel_all({work, *self._running})
-            raise
-
-    def _is_cancelled(self) -> bool:
-        for event in self._stop_events:
-            if event.is_set():
-                self._stopping.set()
-        return self._stopping.is_set()
-
-    def _fail(self, error: BaseException) -> None:
-        if not self._is_cancelled():
-            self._failure = error
-            self._stopping.set()
 
     async def _run_cases(self) -> None:
         evaluator = self.evaluator
@@ -179,27 +144,15 @@ class Run:
             data = await open_data(evaluator.data)
             count = len(data) if isinstance(data, list | tuple) and not self._keep else None
             try:
-                async with aclosing(await self._cases_in(data)) as cases:
+                async with aclosing(await self._source.cases_in(data)) as cases:
                     await self._start_trials(cases, count)
             except Exception:
                 # The cases that were read before the data failed are under way, and may have been paid for.
-                await asyncio.gather(*self._running)
+                await self._supervisor.wait_for_trials()
                 raise
-            await asyncio.gather(*self._running)
+            await self._supervisor.wait_for_trials()
         except BaseException as error:
-            self._fail(error)
-
-    async def _cases_in(self, data: Any) -> AsyncGenerator[EvalCase, None]:
-        if isinstance(data, BaseExperiment):
-            data = await self.requests.call(self.target.open_earlier, data.name)
-        if isinstance(data, ReadonlyExperiment):
-            data = rows_from_thread(await self.requests.call(data.as_dataset), self.requests)
-        elif isinstance(data, Dataset):
-            if self._tracker is not None:
-                data = await self.requests.call(self._tracker.pinned, data)
-            self._dataset, rows = await self.requests.call(data._for_one_run)
-            data = rows_from_thread(rows, self.requests)
-        return read_cases(data, self._unknown_keys)
+            self._supervisor.fail(error)
 
     def _room(self) -> asyncio.Semaphore:
         # When all code is sync the threads set the concurrency, and reading ahead keeps them busy.
@@ -216,25 +169,25 @@ class Run:
                     self._plan = await self._begin(count * self.evaluator.trial_count if count else None)
                 for slot in self._slots_for(case, read):
                     if slot.result is None:
-                        await self._start_trial(Trial(self._plan, slot), slot, room)
+                        await self._supervisor.start(Trial(self._plan, slot), room)
                     else:
                         self._progress.advance()
-            if self._is_cancelled():
+            if self._supervisor.is_cancelled():
                 return
             if monotonic() - last_pause > _LONGEST_READ_SECONDS:
                 await asyncio.sleep(0)  # Lets the trials start while a slow generator is being read.
                 last_pause = monotonic()
         if self._plan is None:
-            raise ValueError(await self.requests.call(self._why_no_cases, read))
+            raise ValueError(await self.requests.call(self._source.why_no_cases, read))
         self._progress.set_total(len(self.slots))
-        if self._unknown_keys:
-            keys = f"{list(self._unknown_keys)!r:.300}"
+        if self._source.unknown_keys:
+            keys = f"{list(self._source.unknown_keys)!r:.300}"
             self._progress.say(f"Warning: the cases' keys {keys} are ignored. Put extra data in 'metadata'.")
         if self._tracker is not None:
             await self.requests.call(self._tracker.on_all_read)
 
     def _slots_for(self, case: EvalCase, number: int) -> list[Slot]:
-        origin, count = self._origin_of(case), case.trial_count or self.evaluator.trial_count
+        origin, count = self._source.origin_of(case), case.trial_count or self.evaluator.trial_count
         slots = [Slot(case, number, trial, origin, row_id=case.upsert_id) for trial in range(count)]
         for slot in slots[1:] if case.upsert_id else ():
             import uuid
@@ -245,28 +198,13 @@ class Run:
         self.slots += slots
         return slots
 
-    async def _start_trial(self, trial: Trial, slot: Slot, room: asyncio.Semaphore) -> None:
-        await room.acquire()
-        task = asyncio.create_task(self._run_trial(trial, slot, room))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
-
-    async def _run_trial(self, trial: Trial, slot: Slot, room: asyncio.Semaphore) -> None:
-        try:
-            slot.result = await trial.run()
-            self._progress.advance()
-        except BaseException as error:
-            self._fail(error)
-        finally:
-            room.release()
-
     async def _begin(self, expected_total: int | None) -> Plan:
         evaluator, parameters = self.evaluator, None
         if evaluator.parameters is not None:
             from braintrust.prompts.declared import resolve_parameters
 
             parameters = resolve_parameters(evaluator.parameters)
-        summary = await self.requests.call(self.target.open, self._dataset)
+        summary = await self.requests.call(self.target.open, self._source.dataset)
         if self._tracker is not None and self.target.experiment is not None:
             await self.requests.call(self._tracker.on_open, self.target.experiment)
         if evaluator.enable_cache and any(grader.call.takes("trace") for grader in self._graders):
@@ -280,32 +218,12 @@ class Run:
         self._progress.start(evaluator.eval_name, expected_total)
         return Plan(
             evaluator=evaluator,
-            call_task=task_caller(evaluator.task),
-            task_is_async=is_async(evaluator.task),
             graders=self._graders,
-            sync_graders=[grader for grader in self._graders if not grader.is_async],
-            async_graders=[grader for grader in self._graders if grader.is_async],
             parameters=parameters,
             target=self.target,
             threads=self._threads,
             scoring_threads=self._scoring_threads,
-            stopping=self._stopping,
-            is_cancelled=self._is_cancelled,
+            stopping=self._supervisor.stopping,
+            is_cancelled=self._supervisor.is_cancelled,
             retries=self._retries,
         )
-
-    def _origin_of(self, case: EvalCase) -> Any:
-        if self._dataset is None or not case.id or not case._xact_id:
-            return case.origin
-        row = {"object_type": "dataset", "object_id": self._dataset.id, "id": case.id, "_xact_id": case._xact_id}
-        return {**row, "created": case.created} if case.created else row
-
-    def _why_no_cases(self, read: int) -> str:
-        if read:
-            return f"The eval has no cases: the filter matches none of its {read}."
-        if self._dataset is not None:
-            return (
-                f"The eval has no cases: dataset '{self._dataset.name}' gave no rows. "
-                "Check its name and project, because init_dataset() creates a dataset that does not exist."
-            )
-        return "The eval has no cases: its data is empty, or is an iterator that has been used up."

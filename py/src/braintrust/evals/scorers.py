@@ -38,7 +38,7 @@ class Grader:
         self.is_classifier = is_classifier
         self.is_async = is_async(function)
         self.has_answered = False
-        #: Whether its last call took long enough to be worth a thread of its own.
+        #: Whether its last call took long enough to be worth a thread of its own, and a write at its start.
         self.is_slow = True
         self.call = NamedCall(function, _ARGUMENTS)
         self.span_type = "classifier" if is_classifier else "score"

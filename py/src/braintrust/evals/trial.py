@@ -1,52 +1,28 @@
-"""One trial of one case: its task, its scorers and its spans."""
+"""One trial of one case: its task and its scorers."""
 
 import asyncio
 import inspect
-import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 from braintrust._rows.events import checked, checked_score
 from braintrust._runtime.threads import in_background
-from braintrust.tracing.live_span import LiveSpan
-from braintrust.tracing.span import NOOP_SPAN, Span
+from braintrust.tracing.span import NOOP_SPAN
 
 from .copies import own_copy
-from .definition import Evaluator
 from .hooks import EvalHooks
+from .plan import Plan
 from .results import EvalResult, Slot
 from .scorers import Grader, by_name, grouped
-from .target import Target
-from .threads import Threads, run_to_end
+from .threads import run_to_end
 from .trace import Trace
+from .trial_spans import TrialSpans, end_with
 
 _SLOW_SECONDS = 0.001
-
-
-@dataclass
-class Plan:
-    """What all trials of a run share."""
-
-    evaluator: Evaluator
-    call_task: Callable[[Any, EvalHooks], Any]
-    task_is_async: bool
-    graders: list[Grader]
-    sync_graders: list[Grader]
-    async_graders: list[Grader]
-    parameters: dict[str, Any] | None
-    target: Target
-    threads: Threads
-    #: For sync scorers that cannot follow their task on its thread. The same as `threads` if there may be no more.
-    scoring_threads: Threads
-    stopping: threading.Event
-    is_cancelled: Callable[[], bool]
-    #: How often a task or a scorer that crashed is called again.
-    retries: int
 
 
 class Trial:
@@ -54,24 +30,23 @@ class Trial:
         self._plan = plan
         self._slot = slot
         self._case = case = slot.case
-        self._root: Span = NOOP_SPAN
+        self._spans = TrialSpans(plan, slot)
         self._result: EvalResult = EvalResult(case.input, None, {}, expected=case.expected, origin=slot.origin)
         self._arguments: dict[str, Any] = {}
         self._trace: Trace | None = None
         self._found: dict[Grader, list[tuple[str, Any]]] = {}
         self._failed: dict[Grader, BaseException] = {}
-        self._open_spans: dict[object, Span] = {}
         self._is_finished = False
 
     @property
     def root_span_id(self) -> str:
-        return self._root.root_span_id
+        return self._spans.root.root_span_id
 
-    async def run(self) -> EvalResult | None:
-        """The result, or None if the eval was stopped first."""
+    async def run(self) -> None:
+        """Put the result into the slot, unless the eval is stopped first."""
         plan = self._plan
         try:
-            if plan.task_is_async or plan.async_graders:
+            if not plan.is_sync:
                 await (self._run_task() if plan.task_is_async else plan.threads.run(self._run_task))
                 await self._grade_concurrently()
                 await self._finish()
@@ -81,7 +56,8 @@ class Trial:
             if not plan.is_cancelled():
                 raise
             self._abandon()
-        return self._result if self._is_finished else None
+        if self._is_finished:
+            self._slot.result = self._result
 
     async def _run_in_one_trip(self) -> None:
         await self._run_task()
@@ -89,10 +65,8 @@ class Trial:
         await self._finish()
 
     def _abandon(self) -> None:
-        """End the open spans. Their threads may be stuck, and are not waited for."""
         if not self._is_finished:
-            for span in (*list(self._open_spans.values()), self._root):
-                _end_with(span, {"metadata": {"cancelled": True}})
+            self._spans.abandon()
 
     async def _grade_sync(self) -> None:
         """Slow scorers run side by side. For quick ones, a thread would cost more than it saves."""
@@ -125,11 +99,9 @@ class Trial:
 
     async def _run_task(self) -> None:
         self._check_stopping()
-        plan, slot, result = self._plan, self._slot, self._result
+        plan, slot, result, spans = self._plan, self._slot, self._result, self._spans
         try:
-            self._root = root = plan.target.start_root(
-                name="eval", type="eval", input=slot.case.input, expected=slot.case.expected, **self._identity()
-            )
+            spans.start_root()
             for retries_left in range(plan.retries, -1, -1):
                 try:
                     await self._call_task()
@@ -139,68 +111,65 @@ class Trial:
                     if not retries_left:
                         raise
                     slot.retries += 1
-            root.log(output=result.output, metadata=result.metadata, tags=result.tags)
+            self._arguments = {
+                "input": self._case.input,
+                "expected": self._case.expected,
+                "metadata": result.metadata,
+                "output": result.output,
+                "id": self._case.id,
+                "tags": result.tags,
+            }
+            spans.log_outcome(self._arguments)
         except BaseException as error:
             self._reraise_interruption(error)
             self._crash(error)
             return
         finally:
-            self._open_spans.clear()
-            writes = plan.target.recorder.take(self._root.root_span_id)
-        self._arguments = {
-            "input": self._case.input,
-            "expected": self._case.expected,
-            "metadata": result.metadata,
-            "output": result.output,
-            "id": self._case.id,
-            "tags": result.tags,
-        }
+            spans.open.clear()
+            writes = plan.target.recorder.take(self.root_span_id)
         if plan.target.experiment is not None:
-            self._trace = Trace(plan.target.experiment, root.root_span_id, plan.evaluator, writes)
+            self._trace = Trace(plan.target.experiment, self.root_span_id, plan.evaluator, writes)
 
     async def _call_task(self) -> None:
         plan, result = self._plan, self._result
         case = self._case = own_copy(self._slot.case)
         given = checked({"metadata": case.metadata, "tags": case.tags})
         metadata, tags = dict(given.get("metadata", ())), given.get("tags", [])
-        with self._root.start_span(name="task", type="task", input=case.input) as span:
-            self._open_spans[self] = span
+        with self._spans.start_task(case.input) as span:
             self._check_stopping()
             hooks = EvalHooks(
                 metadata, tags, case.expected, span, self._slot.trial, plan.parameters, plan.stopping, self._report
             )
+            started = perf_counter()
             try:
                 output = plan.call_task(case.input, hooks)
                 if inspect.isawaitable(output):
                     output = await plan.threads.result_of(output)
             finally:
+                plan.task_is_slow = perf_counter() - started > _SLOW_SECONDS
                 result.metadata, result.tags = hooks.metadata, hooks.tags or None
             # A task that saw `cancel_event` may have returned half an answer.
             self._check_stopping()
             result.output = output
-            _end_with(span, {"output": output})
+            end_with(span, {"output": output})
         # Logging would check them too, but there may be nowhere to log to.
         if result.metadata or result.tags:
             checked({"metadata": result.metadata, "tags": result.tags})
 
-    def _identity(self) -> dict[str, Any]:
-        fields = {"origin": self._slot.origin, "id": self._slot.row_id}
-        return {name: value for name, value in fields.items() if value}
-
     def _report(self, event: Mapping[str, Any]) -> None:
         evaluator = self._plan.evaluator
         if evaluator.stream is not None:
-            evaluator.stream({"id": self._root.id, "name": evaluator.eval_name, "object_type": "task", **event})
+            evaluator.stream({"id": self._spans.root.id, "name": evaluator.eval_name, "object_type": "task", **event})
 
     def _crash(self, error: BaseException) -> None:
         result = self._result
         result.error, result.exc_info = error, _formatted(error)
-        if self._root is NOOP_SPAN:
+        if self._spans.root is NOOP_SPAN:
             # The case's own fields were refused. Without a row the experiment would look complete.
-            self._root = self._plan.target.start_root(name="eval", type="eval")
-        self._root.log(error=result.exc_info)
+            self._spans.root = self._plan.target.start_root(name="eval", type="eval")
+        self._spans.root.log(error=result.exc_info)
         with suppress(ValueError):  # They may be what crashed the case, and that error is logged.
-            self._root.log(metadata=result.metadata or None, tags=result.tags)
+            self._spans.root.log(metadata=result.metadata or None, tags=result.tags)
 
     async def _grade(self, grader: Grader) -> None:
         if self._result.error is not None:
@@ -214,15 +183,7 @@ class Trial:
     async def _call_grader(self, grader: Grader) -> None:
         self._check_stopping()
         try:
-            with self._root.start_span(
-                name=grader.name,
-                type=grader.span_type,
-                span_attributes={"purpose": "scorer"},
-                # So that what a scorer calls, such as a judging model, does not count as the task's cost.
-                propagated_event={"span_attributes": {"purpose": "scorer"}},
-                input=self._arguments,
-            ) as span:
-                self._open_spans[grader] = span
+            with self._spans.start_grader(grader, self._arguments) as span:
                 self._check_stopping()
                 started = perf_counter()
                 returned = grader.call({**self._arguments, "trace": self._trace})
@@ -230,7 +191,7 @@ class Trial:
                     returned = await self._plan.threads.result_of(returned)
                 grader.is_slow = perf_counter() - started > _SLOW_SECONDS
                 fields, found = grader.read(grader.name, returned)
-                _end_with(span, fields)
+                end_with(span, fields)
             self._found[grader] = found
             if found:
                 grader.has_answered = True
@@ -238,7 +199,7 @@ class Trial:
             self._reraise_interruption(error)
             self._failed[grader] = error
         finally:
-            self._open_spans.pop(grader, None)
+            self._spans.open.pop(grader, None)
 
     async def _finish(self) -> None:
         self._check_stopping()
@@ -250,12 +211,12 @@ class Trial:
         result.scores = by_name(scores)
         if classifications:
             result.classifications = grouped(classifications)
-            self._root.log(classifications=result.classifications)
+            self._spans.root.log(classifications=result.classifications)
         if self._failed:
             self._record_failed_graders()
         if self._failed or result.error is not None:
             await self._fill_in([each.name for each in graders if not each.is_classifier and each not in self._found])
-        self._root.end()
+        self._spans.root.end()
         self._is_finished = True
 
     def _record_failed_graders(self) -> None:
@@ -264,25 +225,19 @@ class Trial:
             error = self._result.scorer_errors[grader.name] = self._failed[grader]
             tracebacks.setdefault(grader.errors_key, {})[grader.name] = _formatted(error)
         self._result.metadata = {**checked({"metadata": self._result.metadata}).get("metadata", {}), **tracebacks}
-        self._root.log(metadata=tracebacks)
+        self._spans.root.log(metadata=tracebacks)
 
     async def _fill_in(self, unscored: list[str]) -> None:
         handler = self._plan.evaluator.error_score_handler
         if handler is None or not unscored:
             return
-        given = handler(self._root, self._case, unscored)
+        given = handler(self._spans.root, self._case, unscored)
         if inspect.isawaitable(given):
             given = await self._plan.threads.result_of(given)
         filled = {name: checked_score(name, score) for name, score in (given or {}).items()}
         self._result.scores = {**filled, **self._result.scores}
         # A handler may return scores without logging them, and the service's summary must count them too.
-        self._root.log(scores=filled or None)
-
-
-def _end_with(span: Span, fields: Mapping[str, Any]) -> None:
-    """Log and end in one write."""
-    if isinstance(span, LiveSpan):
-        span.end_with(checked(fields))
+        self._spans.root.log(scores=filled or None)
 
 
 def _formatted(error: BaseException) -> str:

@@ -80,7 +80,7 @@ class LiveSpan(Span):
         self._tags: list[str] = row.get("tags", [])
         self.may_be_current = set_current is not False
         self._blocks: list[Block[Span]] = []
-        sink.write(Plain(row) if fields is event and not propagated else row)
+        self._write_start(Plain(row) if fields is event and not propagated else row)
 
     def log(self, **event: Any) -> None:
         self._merge(self._sink.checked(event))
@@ -166,6 +166,9 @@ class LiveSpan(Span):
 
     def __repr__(self) -> str:
         return f"<Span {self.name!r} {self.id}>"
+
+    def _write_start(self, row: dict[str, Any]) -> None:
+        self._sink.write(row)
 
     def _take_block(self) -> Block[Span]:
         blocks = self._blocks
