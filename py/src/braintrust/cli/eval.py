@@ -1,9 +1,12 @@
 """`braintrust eval`: its flags and its settings. The work is in `evals/command/`."""
 
 import argparse
+import gc
 import os
 import re
-from contextlib import ExitStack, suppress
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from . import INTERRUPTED, CommandError
@@ -147,8 +150,9 @@ def run(args: argparse.Namespace) -> int:
     if args.env_file is not None:
         _load_env_file(args.env_file)
 
-    from braintrust.evals.command.session import Session
-    from braintrust.evals.interrupts import sigterm_as_ctrl_c
+    with _importing():
+        from braintrust.evals.command.session import Session
+        from braintrust.evals.interrupts import sigterm_as_ctrl_c
 
     with ExitStack() as stack:
         stack.enter_context(sigterm_as_ctrl_c())
@@ -159,6 +163,20 @@ def run(args: argparse.Namespace) -> int:
         session = Session(args)
         has_passed = session.run()
     return INTERRUPTED if session.was_interrupted else int(not has_passed)
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Modules are never garbage, and searching them for it, as they load and at exit, takes a tenth of a short run."""
+    if "braintrust.evals.run" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _load_env_file(path: str) -> None:
