@@ -7,7 +7,9 @@ def test_an_insert_takes_few_statements(local, http, project):
     statements = []
     local._service.store._db.set_trace_callback(statements.append)
     events = [{"id": str(n), "input": n} for n in range(1000)]
-    http.ok("POST", f"/v1/project_logs/{project}/insert", {"events": [*events, {"id": "0", "output": 1, "_is_merge": True}]})
+    http.ok(
+        "POST", f"/v1/project_logs/{project}/insert", {"events": [*events, {"id": "0", "output": 1, "_is_merge": True}]}
+    )
     assert len(statements) < 50
     assert [(row["input"], row["output"]) for row in local.rows() if row["id"] == "0"] == [(0, 1)]
 
