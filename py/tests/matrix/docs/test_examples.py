@@ -56,10 +56,9 @@ def test_no_example_is_without_a_test():
     counts = {page.name: len(manual.blocks(page, "py")) for page in manual.PAGES}
     assert {name: count for name, count in counts.items() if count} == {
         "README.md": 1,
-        "opentelemetry.md": 2,
         "prompts-and-datasets.md": 1,
         "protect-your-http-calls.md": 1,
-        "trace-an-application.md": 2,
+        "trace-an-application.md": 4,
     }
 
 

@@ -10,7 +10,7 @@ from reference import REPO
 @pytest.mark.parametrize("library", ["pydantic_ai", "strands"])
 def test_the_manuals_example(braintrust_local, model, library):
     (code,) = [
-        each for each in manual.blocks(REPO / "docs/reference/opentelemetry.md", "py") if f"from {library} " in each
+        each for each in manual.blocks(REPO / "docs/guides/trace-an-application.md", "py") if f"from {library} " in each
     ]
     model.script(stream=library == "strands")
     model.answers.pop(0)
