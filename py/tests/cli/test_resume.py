@@ -145,3 +145,10 @@ def test_a_run_that_passed_with_crashes_is_still_the_baseline_when_resumed(comma
     monkeypatch.setenv("OK", "1")
     assert command("--resume", "--fail-on-regression").status == 0
     assert command("--fail-on-regression", body="declare([0, 0])").status == 1
+
+
+@pytest.mark.parametrize(("commits", "statuses"), [("aaa", [0, 0, 1]), ("ab", [0, 1])])
+def test_a_case_that_always_crashes_does_not_keep_old_results_passing(command, commits, statuses):
+    body = COUNTED + "declare([1, 0], task=lambda v: task(v) * {}, repo_info=dict(commit={!r}))"
+    flags = "--resume", "--max-crashed", "1", "--fail-under", "acc=1"
+    assert [command(*flags, body=body.format(int(not n), c)).status for n, c in enumerate(commits)] == statuses

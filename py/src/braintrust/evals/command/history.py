@@ -6,6 +6,7 @@ just failed. The command therefore notes in each experiment's metadata which eva
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -80,10 +81,19 @@ class History:
             other.get("finished") is False and other.get("command") == note["command"] for other in others
         ):
             return None
+        if note.get("passed") is True and _git(latest, "commit") not in (None, self._checkout.get("commit")):
+            return None  # It has served its purpose, and would pass whatever the new commit does.
         self._opening_note.pop("since", None)
         if note.get("passed") is True:
             self._resumed_pass, self._opening_note["passed"] = latest, True
         return Unfinished(latest["id"], latest.get("dataset_id"), latest.get("dataset_version"), note.get("since", 0))
+
+    @cached_property
+    def _checkout(self) -> Json:
+        given = self._evaluator.repo_info
+        if given:
+            return given if isinstance(given, Mapping) else vars(given)
+        return collect_git({"collect": "some", "fields": ["branch", "commit"]}, None, False) or {}
 
     def _latest_run(self) -> Json:
         """Empty if there is none. It is looked up once, before any eval that asks has made its new experiment."""
@@ -91,8 +101,7 @@ class History:
         def find() -> Json:
             evaluator = self._evaluator
             project = self.account.project(evaluator.name, evaluator.project_id)
-            git = evaluator.repo_info or collect_git({"collect": "some", "fields": ["branch"]}, None, False) or {}
-            branch = git.get("branch") if isinstance(git, Mapping) else git.branch
+            branch = self._checkout.get("branch")
             own = (run for run in self._newest_first(project["id"]) if note_of(run).get("key") == self._key)
             return next((run for run in own if not branch or _git(run, "branch") in (branch, None)), {})
 
@@ -104,6 +113,9 @@ class History:
             self._patch(experiment, {"metadata": {NOTE: self._opening_note}})
 
     def record(self, experiment: Experiment, outcome: Json) -> None:
+        if self._resumed_pass is not None and outcome["passed"]:
+            # Or a case that always crashes would make each later `--resume` pass on these results.
+            outcome = {**outcome, "finished": True}
         # So that the experiment's page compares it with the same run as the gate did.
         link = {"base_exp_id": self.chosen["id"]} if self.chosen and self.chosen["id"] != experiment.id else {}
         self._patch(experiment, {"metadata": {NOTE: {"key": self._key, **outcome}}, **link})
