@@ -6,10 +6,15 @@ from inspect import Parameter
 from typing import Any
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_DATA = frozenset([str, bool, int, float, dict, list, type(None)])
 
 
 def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def is_awaitable(value: Any) -> bool:
+    return type(value) not in _DATA and inspect.isawaitable(value)
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter] | None:

@@ -103,7 +103,7 @@ async def rows_from_thread(rows: Iterable[Any], threads: Threads) -> AsyncGenera
 def _as_case(item: Any, number: int, unknown_keys: dict[Any, None]) -> EvalCase:
     if isinstance(item, EvalCase):
         case = item
-    elif not isinstance(item, Mapping):
+    elif type(item) is not dict and not isinstance(item, Mapping):
         raise TypeError(f"Case {number} must be a dict or an EvalCase, got {item!r:.200}")
     elif "input" not in item:
         raise ValueError(f"Case {number} has no 'input'. Its keys are {list(item)!r:.200}")

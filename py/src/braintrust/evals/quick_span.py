@@ -46,6 +46,8 @@ class QuickSpan(LiveSpan):
             return self._held is not None
 
     def end_with(self, row: dict[str, Any], end_time: float | None = None, error: BaseException | None = None) -> float:
+        if not row and error is None and self._end_time is not None:
+            return self._end_time
         with self._lock:
             held = self._held
             if held is not None and error is None and end_time is None and held.keys().isdisjoint(row):

@@ -4,10 +4,10 @@ The id of a trial's root row starts with a digest of its case, so a later proces
 """
 
 import hashlib
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from braintrust._rows.ids import new_uuid
 from braintrust.experiments import Experiment
 
 from .gate.baseline import Identity
@@ -39,7 +39,7 @@ class RowIds:
         key = identity, trial
         count = self._seen[key] = self._seen.get(key, 0) + 1
         name = ascii((*identity, trial, count)).encode()
-        h = hashlib.blake2b(name, digest_size=12).hexdigest() + os.urandom(_RANDOM_DIGITS // 2).hex()
+        h = hashlib.blake2b(name, digest_size=12).hexdigest() + new_uuid()[:_RANDOM_DIGITS]
         return f"{h[:8]}-{h[8:12]}-{h[12:16]}-{h[16:20]}-{h[20:]}"
 
 

@@ -12,6 +12,7 @@ from braintrust._rows.events import checked_score
 from .calls import NamedCall, is_async
 from .score import Classification
 
+_NUMBERS = (bool, int, float)
 _ARGUMENTS = ("input", "expected", "metadata", "output", "trace", "id", "tags")
 
 
@@ -89,6 +90,9 @@ def by_name(scores: list[tuple[str, float | None]]) -> dict[str, float | None]:
 
 
 def _read_scores(default_name: str, returned: Any) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
+    if type(returned) in _NUMBERS:
+        score = checked_score(default_name, returned)
+        return {"output": {"score": score}, "metadata": {}, "scores": {default_name: score}}, [(default_name, score)]
     is_list = isinstance(returned, list | tuple)
     read = [_read_score(item, None) for item in returned] if is_list else [_read_score(returned, default_name)]
     scores = [(name, score) for name, score, _ in read]

@@ -19,8 +19,9 @@ class Supervisor:
         self._timeout = evaluator.timeout
         self._on_finished = on_finished
         self._stop_events = [event for event in (evaluator.cancel_event, ctrl_c.get()) if event is not None]
+        self._all_done = asyncio.Event()
         self._failure: BaseException | None = None
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: dict[asyncio.Future[Any], tuple[Trial, asyncio.Semaphore]] = {}
 
     async def watch(self, main: Coroutine[Any, Any, None]) -> None:
         """Run `main`, which starts the trials. Raises whatever stopped them."""
@@ -56,18 +57,22 @@ class Supervisor:
 
     async def start(self, trial: Trial, room: asyncio.Semaphore) -> None:
         await room.acquire()
-        task = asyncio.create_task(self._run(trial, room))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        running = trial.start()
+        self._running[running] = trial, room
+        running.add_done_callback(self._on_done)
 
     async def wait_for_trials(self) -> None:
-        await asyncio.gather(*self._running)
+        if self._running:
+            self._all_done.clear()
+            await self._all_done.wait()
 
-    async def _run(self, trial: Trial, room: asyncio.Semaphore) -> None:
+    def _on_done(self, running: "asyncio.Future[tuple[Any, BaseException | None]]") -> None:
+        trial, room = self._running.pop(running)
         try:
-            await trial.run()
-            self._on_finished()
+            if trial.settle(asyncio.CancelledError() if running.cancelled() else running.result()[1]):
+                self._on_finished()
         except BaseException as error:
             self.fail(error)
-        finally:
-            room.release()
+        room.release()
+        if not self._running:
+            self._all_done.set()

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Set as AbstractSet
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -38,6 +38,14 @@ class Threads:
 
     async def call(self, function: Callable[..., _T], *args: Any) -> _T:
         """Call a function on a thread, in a copy of the current context."""
+        value: _T
+        value, error = await self.submit(function, *args)
+        if error is not None:
+            raise error
+        return value
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> "asyncio.Future[tuple[Any, BaseException | None]]":
+        """Like `call`, for a caller that wants no task. The result is what it returned and what it raised."""
         future = self._loop.create_future()
         self._unfinished += 1
         if self._started < min(self._size, self._unfinished):
@@ -45,11 +53,7 @@ class Threads:
                 raise RuntimeError("No thread could be started for the eval")
             self._started += 1
         self._jobs.put((future, contextvars.copy_context(), function, args))
-        value: _T
-        value, error = await future
-        if error is not None:
-            raise error
-        return value
+        return future
 
     def run(self, function: Callable[[], Coroutine[Any, Any, _T]]) -> Awaitable[_T]:
         """Run a coroutine function on a thread. All that it awaits must go through `result_of`."""
@@ -137,7 +141,7 @@ async def _wind_down(main: "asyncio.Task[Any]") -> None:
     await asyncio.get_running_loop().shutdown_asyncgens()
 
 
-async def cancel_all(tasks: "set[asyncio.Task[Any]]") -> None:
+async def cancel_all(tasks: "AbstractSet[asyncio.Future[Any]]") -> None:
     """Cancel tasks, and give them a moment to clean up. One that ignores it is left behind."""
     for task in tasks:
         task.cancel()

@@ -1,7 +1,6 @@
 """One trial of one case: its task and its scorers."""
 
 import asyncio
-import inspect
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from braintrust._rows.events import checked, checked_score
 from braintrust._runtime.threads import in_background
 from braintrust.tracing.span import NOOP_SPAN
 
+from .calls import is_awaitable
 from .copies import own_copy
 from .hooks import EvalHooks
 from .plan import Plan
@@ -42,22 +42,31 @@ class Trial:
     def root_span_id(self) -> str:
         return self._spans.root.root_span_id
 
-    async def run(self) -> None:
-        """Put the result into the slot, unless the eval is stopped first."""
-        plan = self._plan
-        try:
-            if not plan.is_sync:
-                await (self._run_task() if plan.task_is_async else plan.threads.run(self._run_task))
-                await self._grade_concurrently()
-                await self._finish()
-            else:
-                await plan.threads.run(self._run_in_one_trip)
-        except asyncio.CancelledError:
-            if not plan.is_cancelled():
-                raise
+    def start(self) -> "asyncio.Future[tuple[Any, BaseException | None]]":
+        """Give `settle` the error in the future's result. A trial that is all sync needs no task."""
+        if self._plan.is_sync:
+            return self._plan.threads.submit(run_to_end, self._run_in_one_trip)
+        return asyncio.create_task(self._run_on_the_loop())
+
+    def settle(self, error: BaseException | None) -> bool:
+        """Put the result into the slot, unless the eval was stopped first. Raises what is no crash of the case."""
+        if isinstance(error, asyncio.CancelledError) and self._plan.is_cancelled():
             self._abandon()
+        elif error is not None:
+            raise error
         if self._is_finished:
             self._slot.result = self._result
+        return self._is_finished
+
+    async def _run_on_the_loop(self) -> tuple[None, BaseException | None]:
+        plan = self._plan
+        try:
+            await (self._run_task() if plan.task_is_async else plan.threads.run(self._run_task))
+            await self._grade_concurrently()
+            await self._finish()
+        except BaseException as error:
+            return None, error
+        return None, None
 
     async def _run_in_one_trip(self) -> None:
         await self._run_task()
@@ -143,7 +152,7 @@ class Trial:
             started = perf_counter()
             try:
                 output = plan.call_task(case.input, hooks)
-                if inspect.isawaitable(output):
+                if is_awaitable(output):
                     output = await plan.threads.result_of(output)
             finally:
                 plan.task_is_slow = perf_counter() - started > _SLOW_SECONDS
@@ -187,7 +196,7 @@ class Trial:
                 self._check_stopping()
                 started = perf_counter()
                 returned = grader.call({**self._arguments, "trace": self._trace})
-                if inspect.isawaitable(returned):
+                if is_awaitable(returned):
                     returned = await self._plan.threads.result_of(returned)
                 grader.is_slow = perf_counter() - started > _SLOW_SECONDS
                 fields, found = grader.read(grader.name, returned)
@@ -232,7 +241,7 @@ class Trial:
         if handler is None or not unscored:
             return
         given = handler(self._spans.root, self._case, unscored)
-        if inspect.isawaitable(given):
+        if is_awaitable(given):
             given = await self._plan.threads.result_of(given)
         filled = {name: checked_score(name, score) for name, score in (given or {}).items()}
         self._result.scores = {**filled, **self._result.scores}
