@@ -84,8 +84,9 @@ def _wrapper_cases(library: str, title: str) -> list[Case]:
     wrapping = [Figure(f"Wrapping an {title} client")]
     return [
         added("call", 1000, f"an {title} call", 4),
+        added("socket", 1000, f"an {title} call over a socket", 4),
         added("long", 200, f"an {title} call with a long history", 4),
-        added("stream", 100, f"an {title} stream of 500 chunks", 3),
+        added("stream", 40, f"an {title} stream of 500 chunks", 3),
         Case(f"{library}-wrap", "wrapper_programs:wrap_client", 1, _nothing, wrapping, library, needs_providers=True),
     ]
 

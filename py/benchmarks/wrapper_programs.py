@@ -1,10 +1,12 @@
 """What a provider's wrapper adds to a plain client. The shape is the library and the kind of call."""
 
+import functools
 import os
 import statistics
 import time
+from importlib import import_module
 
-from model_replies import CHUNKS
+from model_replies import CHUNKS, ROUTES
 
 from programs import figures, timed
 
@@ -12,17 +14,30 @@ MESSAGES = [
     {"role": "system", "content": "You are a friendly assistant. Answer in one sentence."},
     {"role": "user", "content": "Why is the sky blue? " * 10},
 ]
+#: How many chunks one stream reads before the other has its turn.
+STRIDE = 25
 
 
-def _client(library):
+def _client(library, over_socket=True):
+    """Without a socket, the client's own work is least and steadiest."""
+    module = import_module(library)
     options = {"base_url": os.environ["BRAINTRUST_APP_URL"], "api_key": "bench"}
-    if library == "openai":
-        import openai
+    if not over_socket:
+        import httpx2
 
-        return openai.OpenAI(**options)
-    import anthropic
+        def answer(request):
+            body = ROUTES[f"POST {request.url.path}"](None, None, request.content)
+            if body.startswith(b"{"):
+                return httpx2.Response(200, headers={"content-type": "application/json"}, content=body)
+            return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=iter(_events(body)))
 
-    return anthropic.Anthropic(**options)
+        options["http_client"] = httpx2.Client(transport=httpx2.MockTransport(answer))
+    return (module.OpenAI if library == "openai" else module.Anthropic)(**options)
+
+
+@functools.cache
+def _events(body):
+    return [event + b"\n\n" for event in body.split(b"\n\n")[:-1]]
 
 
 def _wrap(library, client):
@@ -32,39 +47,58 @@ def _wrap(library, client):
 
 
 def _caller(library, client, kind):
-    """A function that makes one call, and says whether all of the reply came."""
+    """A generator function that makes one call in steps. Its last says whether all of the reply came."""
     resource = client.chat.completions if library == "openai" else client.messages
     messages = MESSAGES[library == "anthropic" :] * (50 if kind == "long" else 1)
     arguments = {"model": "bench", "max_tokens": 500, "messages": messages}
-    if kind == "stream":
-        return lambda: sum(1 for _ in resource.create(**arguments, stream=True)) > CHUNKS
-    return lambda: resource.create(**arguments).model == "bench"
+
+    def call():
+        yield resource.create(**arguments).model == "bench"
+
+    def stream():
+        for count, _ in enumerate(resource.create(**arguments, stream=True), 1):
+            if count % STRIDE == 0:
+                yield False
+        yield count > CHUNKS
+
+    return stream if kind == "stream" else call
 
 
 def wrapper_cost(n, shape):
-    """Plain and wrapped calls take turns, because the client's own cost varies by more than a wrapper adds."""
+    """The client's own cost drifts by more than a wrapper adds, so a plain and a wrapped one take turns at each step.
+
+    It is the sum of the steps' median differences, the flush, and all that other threads did.
+    """
     import braintrust
 
     library, kind = shape.split()
     braintrust.init_logger("bench")
-    calls = [_caller(library, _client(library), kind), _caller(library, _wrap(library, _client(library)), kind)]
-    for call in calls:
-        call()
+    plain, wrapped = (_client(library, over_socket=kind == "socket") for _ in range(2))
+    callers = [_caller(library, plain, kind), _caller(library, _wrap(library, wrapped), kind)]
+    (steps,) = {len(list(caller())) for caller in callers}
     braintrust.flush()
 
-    done, differences = 0, []
+    done, differences = 0, [[] for _ in range(steps)]
     in_background = time.process_time() - time.thread_time()
     for turn in range(n):
-        spent = [0, 0]
-        for which in (turn % 2, 1 - turn % 2):
-            start = time.thread_time()
-            done += calls[which]() and which
-            spent[which] = time.thread_time() - start
-        differences.append(spent[1] - spent[0])
+        calls = [caller() for caller in callers]
+        for step in range(steps):
+            spent = [0, 0]
+            for which in (0, 1) if turn % 2 else (1, 0):
+                start = time.thread_time()
+                done += next(calls[which]) and which
+                spent[which] = time.thread_time() - start
+            differences[step].append(spent[1] - spent[0])
     with timed("added", time.thread_time):
         braintrust.flush()
-    figures["added"] += n * statistics.median(differences) + time.process_time() - time.thread_time() - in_background
+    figures["caller"] = n * sum(_typical(each) for each in differences)
+    figures["added"] += figures["caller"] + time.process_time() - time.thread_time() - in_background
     return done
+
+
+def _typical(differences):
+    """The second of a pair finds the caches warm, so each order has a median of its own."""
+    return statistics.mean(statistics.median(half) for half in (differences[::2], differences[1::2]) if half)
 
 
 def wrap_client(n, shape):
