@@ -12,15 +12,14 @@ from typing import Any
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, SpanContext, SpanKind, Status
+from opentelemetry.trace import Link, SpanContext, Status
 
 _SMALL = 2**14
-#: OTLP counts the kinds from 1.
-_KINDS = {kind: kind.value + 1 for kind in SpanKind}
-_kind_and_times = struct.Struct("<BBBQBQ").pack
+_times = struct.Struct("<BQBQ").pack
 _fixed64 = struct.Struct("<BQ").pack
 _fixed32 = struct.Struct("<I").pack
 _double = struct.Struct("<Bd").pack
+_NO_PARENT = b"\x85\x01" + _fixed32(0x100)
 
 
 class _Varints(dict[int, bytes]):
@@ -57,11 +56,10 @@ def encode_request(source: bytes, scope: bytes, span: ReadableSpan, attributes: 
     parts = [
         b"",
         _ids(span.context),
-        b"\x22\x08" + parent.span_id.to_bytes(8, "big") if parent else b"",
-        _text(b"\x2a", span.name),
-        _kind_and_times(0x30, _KINDS[span.kind], 0x39, span.start_time or 0, 0x41, span.end_time or 0),
+        b"\x22\x08%b\x85\x01%b" % (parent.span_id.to_bytes(8, "big"), _flags(parent)) if parent else _NO_PARENT,
+        _name_and_kind(span.name, span.kind._value_),
+        _times(0x39, span.start_time or 0, 0x41, span.end_time or 0),
         b"\x7a\x00" if status.is_unset else _status(status),
-        b"\x85\x01" + _flags(parent),
     ]
     _add_attributes(parts, b"\x4a", attributes)
     if dropped := span.dropped_attributes:
@@ -76,6 +74,12 @@ def encode_request(source: bytes, scope: bytes, span: ReadableSpan, attributes: 
     head = source + b"\x12" + _varints[len(head) + size] + head
     parts[0] = b"\x0a" + _varints[len(head) + size] + head
     return b"".join(parts)
+
+
+@lru_cache(maxsize=512)
+def _name_and_kind(name: str, kind: int) -> bytes:
+    """OTLP counts the kinds from 1."""
+    return _text(b"\x2a", name) + _number(b"\x30", kind + 1)
 
 
 def _ids(context: SpanContext) -> bytes:
@@ -109,25 +113,21 @@ def _attributes(tag: bytes, attributes: Mapping[str, Any] | None) -> bytes:
 
 
 def _add_attributes(parts: list[bytes], tag: bytes, attributes: Mapping[str, Any]) -> None:
-    varints = _varints
     for key, value in attributes.items():
         kind = type(value)
         if kind is str:
             data = value.encode("utf-8", "backslashreplace")
-            head = b"\x0a" + varints[len(data)]
-        elif kind is int and 0 <= value < _SMALL:
-            head, data = b"\x18", varints[value]
         else:
-            head, data = b"", _value(value)
-        name, size = _key(key), len(head) + len(data)
-        length = varints[size]
-        parts += (tag, varints[len(name) + len(length) + size], name, length, head, data)
+            data = b"\x18" + _varints[value] if kind is int and 0 <= value < _SMALL else _value(value)
+        parts += (_before_value(tag, key, kind is str, len(data)), data)
 
 
-@lru_cache(maxsize=1024)
-def _key(key: str) -> bytes:
-    """With the tag of the value that follows it."""
-    return _text(b"\x0a", str(key)) + b"\x12"
+@lru_cache(maxsize=4096)
+def _before_value(tag: bytes, key: str, is_text: bool, size: int) -> bytes:
+    """All of an attribute but the last `size` bytes. Most have the same size from span to span."""
+    start = b"\x0a" + _varints[size] if is_text else b""
+    head = _text(b"\x0a", str(key)) + b"\x12" + _varints[len(start) + size] + start
+    return tag + _varints[len(head) + size] + head
 
 
 def _value(value: Any) -> bytes:

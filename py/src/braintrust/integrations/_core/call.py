@@ -29,13 +29,12 @@ class Call:
     is_requesting = False
     is_over = False
     _collector: Collector | None = None
-    _first_token: float | None = None
     _run: ModelRun | None = None
 
     def __init__(self, endpoint: Endpoint, under: Place, arguments: Mapping[str, Any], span_info: Any) -> None:
         self.endpoint = endpoint
         self._outer_run = enclosing_run(endpoint.task)
-        self._start = self._last_heard = time.time()
+        self._start = time.time()
         self._metrics: dict[str, float] = {}
         self.on_end: list[Callable[[], object]] = []
         self.span = self._start_span(under, arguments, span_info)
@@ -64,24 +63,19 @@ class Call:
         if error is not None:
             self.end(_rejected_reply(response), error)
 
-    def start_stream(self, collector: Collector | None = None) -> None:
-        self._collector = self._collector or collector or self.endpoint.collector()
-        self._last_heard = time.time()
+    def start_stream(self, collector: Collector | None = None) -> Callable[[Any], None]:
+        """Returns what to give each chunk to."""
+        collector = self._collector = self._collector or collector or self.endpoint.collector()
+        collector.last_heard_at = time.time()
         if self._outer_run is not None:
             # Calls from here on are those of the code that reads the stream.
             self._outer_run.close()
-
-    def add(self, chunk: Any) -> None:
-        self._last_heard = time.time()
-        try:
-            if self._collector.add(chunk) and self._first_token is None:  # type: ignore[union-attr]
-                self._first_token = self._last_heard
-        except Exception as error:
-            report("log a chunk of a stream", error)
+        return collector.hear
 
     def end_stream(self, error: BaseException | None, was_dropped: bool) -> None:
         """How long a dropped stream lay in memory is no part of the call."""
-        self.end(None, error, self._last_heard if was_dropped else None)
+        last_heard_at = self._start if self._collector is None else self._collector.last_heard_at
+        self.end(None, error, last_heard_at if was_dropped else None)
 
     def end(self, reply: Any = None, error: BaseException | None = None, end_time: float | None = None) -> None:
         """The first end stands. Without a reply, a stream ends with what has arrived."""
@@ -138,7 +132,7 @@ class Call:
         if self._collector is None:
             first_token = None if reply is None else end_time
         else:
-            first_token, reply = self._first_token, self._collector.reply() if reply is None else reply
+            first_token, reply = self._collector.first_token_at, self._collector.reply() if reply is None else reply
         if first_token is not None:
             metrics["time_to_first_token"] = first_token - self._start
         metrics.update(count_once({} if reply is None else endpoint.usage(reply), self._run, self._outer_run))

@@ -1,13 +1,28 @@
 """What a provider supplies: how one kind of request and its reply read as a span."""
 
 from collections.abc import Mapping
+from time import time
 from typing import Any
+
+from braintrust.tracing.faults import report
 
 Fields = dict[str, Any]
 
 
 class Collector:
     """Folds the chunks of one stream into the reply that the same request would have had without streaming."""
+
+    first_token_at: float | None = None
+    last_heard_at = 0.0
+
+    def hear(self, chunk: Any) -> None:
+        """Gets each chunk as it passes, and never raises. A subclass may cut it short for one that only adds text."""
+        self.last_heard_at = time()
+        try:
+            if self.add(chunk) and self.first_token_at is None:
+                self.first_token_at = self.last_heard_at
+        except Exception as error:
+            report("log a chunk of a stream", error)
 
     def add(self, chunk: Any) -> bool:
         """Take in a chunk, which is a model or a dict, and say whether it had any content."""

@@ -15,8 +15,7 @@ _followed_classes: set[type] = set()
 
 def follow(call: Call, source: Any) -> Any:
     """A generator of the same chunks, sync or async as the source is."""
-    call.start_stream()
-    generator = streams.follow(source, call.add, call.end_stream)
+    generator = streams.follow(source, call.start_stream(), call.end_stream)
     if hasattr(source, "__anext__"):
         # The event loop closes a dropped generator only on a later turn, and the program may flush before that.
         streams.Ending(generator, call.end_stream)
@@ -33,32 +32,31 @@ def follow_in_place(call: Call, stream: Any) -> Any:
         for name, wrap in (("__next__", _next), ("__anext__", _anext), ("close", _closing), ("aclose", _closing)):
             if hasattr(kind, name):
                 setattr(kind, name, functools.wraps(getattr(kind, name))(wrap(getattr(kind, name))))
-    call.start_stream()
-    vars(stream)[_CALL] = call
+    vars(stream)[_CALL] = call, call.start_stream()
     streams.Ending(stream, call.end_stream)
     return stream
 
 
 @contextmanager
-def _reading(stream: Any) -> Iterator[Call | None]:
+def _reading(stream: Any) -> Iterator[streams.OnItem | None]:
     """The call is taken off meanwhile, as a stream's methods call each other and those of its base class."""
-    call = vars(stream).pop(_CALL, None)
+    call, hear = vars(stream).pop(_CALL, (None, None))
     try:
-        yield call
+        yield hear
     except BaseException as error:
         if call is not None:
             call.end(error=None if isinstance(error, StopIteration | StopAsyncIteration) else error)
         raise
     if call is not None:
-        vars(stream)[_CALL] = call
+        vars(stream)[_CALL] = call, hear
 
 
 def _next(method: Any) -> Any:
     def wrapper(stream: Any) -> Any:
-        with _reading(stream) as call:
+        with _reading(stream) as hear:
             chunk = method(stream)
-        if call is not None:
-            call.add(chunk)
+        if hear is not None:
+            hear(chunk)
         return chunk
 
     return wrapper
@@ -66,10 +64,10 @@ def _next(method: Any) -> Any:
 
 def _anext(method: Any) -> Any:
     async def wrapper(stream: Any) -> Any:
-        with _reading(stream) as call:
+        with _reading(stream) as hear:
             chunk = await method(stream)
-        if call is not None:
-            call.add(chunk)
+        if hear is not None:
+            hear(chunk)
         return chunk
 
     return wrapper
@@ -77,7 +75,8 @@ def _anext(method: Any) -> Any:
 
 def _closing(method: Any) -> Any:
     def wrapper(stream: Any) -> Any:
-        if (call := vars(stream).pop(_CALL, None)) is not None:
+        call, _ = vars(stream).pop(_CALL, (None, None))
+        if call is not None:
             call.end()
         return method(stream)
 

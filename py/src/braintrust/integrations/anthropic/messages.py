@@ -1,6 +1,7 @@
 """The Messages API."""
 
 from collections.abc import Mapping
+from time import time
 from typing import Any
 
 from braintrust._rows.credentials import REDACTED
@@ -10,6 +11,7 @@ from .._core.models import append_text, fields, joined, json_or_text, plain, sch
 
 _OUTPUT = ("role", "content", "model", "stop_reason", "stop_sequence", "stop_details")
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+_TEXTS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
 class MessageCollector(Collector):
@@ -18,18 +20,20 @@ class MessageCollector(Collector):
         self._usage: Fields = {}
         self._blocks: dict[int, Fields] = {}
 
-    def add(self, chunk: Any) -> bool:
+    def hear(self, chunk: Any) -> None:
         # Nearly every event only adds to a text, and this is several times quicker for those.
         try:
-            if chunk.type == "content_block_delta" and (delta := chunk.delta).type == "text_delta":
-                text: str = delta.text
-                self._blocks[chunk.index]["text"].append(text)
-                return text != ""
-        except (AttributeError, LookupError):
+            delta = chunk.delta
+            if (name := _TEXTS.get(delta.type)) and type(text := getattr(delta, name)) is str:
+                self._blocks[chunk.index][name].append(text)
+                self.last_heard_at = time()
+                return
+        except Exception:
             pass
-        return self._add_anything(fields(chunk))
+        super().hear(chunk)
 
-    def _add_anything(self, event: Fields) -> bool:
+    def add(self, chunk: Any) -> bool:
+        event = fields(chunk)
         kind = event.get("type")
         if kind == "content_block_delta":
             block = self._blocks.get(event["index"]) or self._blocks.setdefault(event["index"], {"type": "text"})

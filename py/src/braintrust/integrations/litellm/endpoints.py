@@ -59,9 +59,9 @@ def _hidden(reply: Any) -> Fields:
 class _ChatCollector(chat.ChatCollector):
     _last: Any = None
 
-    def add(self, chunk: Any) -> bool:
+    def hear(self, chunk: Any) -> None:
         self._last = chunk
-        return super().add(chunk)
+        super().hear(chunk)
 
     def reply(self) -> Fields:
         reply, hidden = super().reply(), _hidden(self._last)

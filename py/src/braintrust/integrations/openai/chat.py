@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping
+from time import time
 from typing import Any
 
 from braintrust._runtime import env
@@ -24,7 +25,7 @@ class ChatCollector(Collector):
         self._tool_calls: dict[int, dict[Any, Fields]] = {}
         self._sounds: dict[int, list[bytes]] = {}
 
-    def add(self, chunk: Any) -> bool:
+    def hear(self, chunk: Any) -> None:
         # Nearly every chunk only adds to the text, and this is several times quicker for those.
         try:
             (piece,) = chunk.choices
@@ -36,12 +37,14 @@ class ChatCollector(Collector):
                 and type(text := delta.content) is str
             ):
                 self._texts[piece.index].append(text)
-                return text != ""
-        except (AttributeError, LookupError, TypeError, ValueError):
+                self.last_heard_at = time()
+                return
+        except Exception:
             pass
-        return self._add_anything(fields(chunk))
+        super().hear(chunk)
 
-    def _add_anything(self, chunk: Fields) -> bool:
+    def add(self, chunk: Any) -> bool:
+        chunk = fields(chunk)
         pieces = chunk.get("choices")
         if not pieces or chunk.get("usage") is not None or not self._reply.get("model"):
             self._reply.update(

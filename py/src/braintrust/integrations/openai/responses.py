@@ -1,10 +1,11 @@
 """The Responses API."""
 
 from collections.abc import Mapping
+from time import time
 from typing import Any
 
 from .._core.endpoint import Collector, Fields, names
-from .._core.models import append_text, fields, joined, json_or_text, plain, schema_format
+from .._core.models import Text, append_text, fields, joined, json_or_text, plain, schema_format
 from .base import OpenAIEndpoint, outcome
 
 _FROM_REPLY = ("id", "object", "status", "created_at", "incomplete_details", "service_tier", "background")
@@ -18,9 +19,10 @@ _TOOL_CALLS = {
     "image_generation_call": (("revised_prompt",), ()),
     "mcp_call": (("arguments",), ("output",)),
 }
+_OUTPUT_TEXT = "response.output_text.delta"
 #: Where the text of each delta event goes: the item's list of parts, if it is in one, and the field.
 _DELTAS = {
-    "response.output_text.delta": ("content", "text"),
+    _OUTPUT_TEXT: ("content", "text"),
     "response.refusal.delta": ("content", "refusal"),
     "response.reasoning_text.delta": ("content", "text"),
     "response.reasoning_summary_text.delta": ("summary", "text"),
@@ -38,9 +40,24 @@ class ResponseCollector(Collector):
     def __init__(self) -> None:
         self._response: Fields = {}
         self._items: dict[Any, Fields] = {}
+        #: The item and the part that the last event added output text to, and that text.
+        self._growing: tuple[Any, Any, Text] | None = None
+
+    def hear(self, chunk: Any) -> None:
+        # Nearly every event goes on where the last one stopped, and this is several times quicker for those.
+        try:
+            if self._growing is not None and chunk.type == _OUTPUT_TEXT:
+                item, part, text = self._growing
+                if chunk.output_index == item and chunk.content_index == part and type(delta := chunk.delta) is str:
+                    text.append(delta)
+                    self.last_heard_at = time()
+                    return
+        except Exception:
+            pass
+        super().hear(chunk)
 
     def add(self, chunk: Any) -> bool:
-        event = fields(chunk)
+        event, self._growing = fields(chunk), None
         kind = event.get("type", "")
         kind = getattr(kind, "value", kind)  # LiteLLM's is an enum.
         if kind in _DELTAS:
@@ -49,6 +66,8 @@ class ResponseCollector(Collector):
             if parts:
                 target = _part(target, parts, event, {"type": kind.split(".")[1]})
             append_text(target, name, event["delta"])
+            if kind == _OUTPUT_TEXT and event["delta"]:
+                self._growing = event.get("output_index"), event.get("content_index"), target[name]
             return bool(event["delta"])
         if kind in _PARTS:
             _part(self._item(event), _PARTS[kind], event, {}).update(plain(event["part"]))
