@@ -219,3 +219,10 @@ def test_without_opentelemetry_importing_warns_and_using_raises():
     stderr = programs.run(code, status=1).stderr
     assert "UserWarning: braintrust.otel needs OpenTelemetry" in stderr
     assert "ImportError: braintrust.otel needs OpenTelemetry" in stderr
+
+
+def test_processors_with_one_parent_keep_their_own_headers(braintrust_local, provider, tracer_with):
+    tracer_with(headers={"x-team": "search"})
+    tracer_with(headers={"x-team": "ads"}).start_span("step").end()
+    assert provider.force_flush()
+    assert sorted(request.headers["x-team"] for request in braintrust_local.requests("otelTraces")) == ["ads", "search"]
