@@ -20,7 +20,15 @@ from .routes import Route, attributes_of
 
 #: The values of `gen_ai.operation.name` that mean one model call, with the name that the wrappers have for each.
 _MODEL_TASKS = {**dict.fromkeys(("chat", "text_completion", "generate_content"), "generate"), "embeddings": "embed"}
-_TOKEN_COUNTS = [f"gen_ai.usage.{name}_tokens" for name in ("input", "output", "prompt", "completion", "total")]
+_METRICS = "braintrust.metrics."
+#: The attributes that hold a count, with its metric. Those of `llm.token_count` are OpenInference's.
+_COUNTS = {
+    **{f"gen_ai.usage.{name}_tokens": "prompt_tokens" for name in ("input", "prompt")},
+    **{f"gen_ai.usage.{name}_tokens": "completion_tokens" for name in ("output", "completion")},
+    **{f"llm.token_count.{name}": f"{name}_tokens" for name in ("prompt", "completion")},
+    **dict.fromkeys(("gen_ai.usage.total_tokens", "llm.token_count.total"), "tokens"),
+    **{_METRICS + name: name for name in ("prompt_tokens", "completion_tokens", "tokens")},
+}
 _ATTRIBUTES = {
     **{field: f"braintrust.{field}_json" for field in ("input", "output", "expected", "context")},
     **{field: f"braintrust.{field}" for field in ("metadata", "metrics", "scores", "span_attributes", "origin")},
@@ -33,8 +41,12 @@ class OpenSpan(weakref.ref[trace.Span]):
     span_id = 0
     has_tokens_below = False
     route: Route | None = None
-    #: Has the tokens of the calls that wrapped clients made for it.
+    #: Set if it began as a model call.
+    task: str | None = None
+    #: Has the tokens that inner layers counted for its request.
     run: ModelRun | None = None
+    _outer_run: ModelRun | None = None
+    _has_handed_over = False
     #: What `current_span()` was, for a span of a `NestingTracerProvider`.
     started_in: object = None
     _logged: dict[str, Any] | None = None
@@ -46,15 +58,34 @@ class OpenSpan(weakref.ref[trace.Span]):
         fields["tags"] = list(dict.fromkeys([*kept.get("tags", ()), *fields.get("tags", ())]))
         merge_into(kept, fields, set())
 
+    def find_outer_run(self, attributes: Mapping[str, Any], parent: SpanContext | None) -> None:
+        """At the start, since a stream's span ends after the layers around it have made their request."""
+        self.task = _task(attributes)
+        self._outer_run = model_runs.run_in_context()
+        if self._outer_run is None and self.task and (above := parent and find(parent)) and above.task == self.task:
+            self._outer_run = above.open_run(self.task)
+
+    def open_run(self, task: str) -> ModelRun | None:
+        run = self.run = self.run or ModelRun(task, in_context=False)
+        return run if run.is_open else None
+
     def count_tokens_once(self, attributes: dict[str, Any], parent: SpanContext | None) -> None:
-        """A model call lacking a count gets its wrapped client's. An agent loses the one that repeats its calls'."""
-        if self.run is not None and not any(map(attributes.get, _TOKEN_COUNTS)):
-            attributes.update({f"braintrust.metrics.{name}": count for name, count in self.run.inner_usage.items()})
+        """The outermost span of a model call has its count. An agent loses the one that repeats its calls'."""
+        if self.run is not None and not _usage(attributes):
+            attributes.update({f"{_METRICS}{name}": count for name, count in self.run.inner_usage.items()})
         if self.has_tokens_below and attributes.get("gen_ai.operation.name") == "invoke_agent":
             set_tokens_aside(attributes)
-        above = parent and find(parent)
-        if above and (self.has_tokens_below or self.run or any(map(attributes.get, _TOKEN_COUNTS))):
+        above, outer = parent and find(parent), self._outer_run
+        if above and (self.has_tokens_below or self.run or _usage(attributes)):
             above.has_tokens_below = True
+        if outer is not None:
+            task, usage = _task(attributes), _usage(attributes)
+            if task == outer.task or (usage and task is None):
+                if not self._has_handed_over:  # Each processor sees it end.
+                    self._has_handed_over = True
+                    model_runs.count_once(usage, None, outer)
+                set_tokens_aside(attributes)
+                attributes.setdefault("braintrust.span_attributes.type", "function")
 
     def add_logged_fields(self, attributes: dict[str, Any]) -> None:
         for field, value in self._logged.items() if self._logged else ():
@@ -82,8 +113,21 @@ def find(span: SpanContext) -> OpenSpan | None:
 
 def set_tokens_aside(attributes: dict[str, Any]) -> None:
     """Under these names they stay in the metadata, and are not added up."""
-    for name in [name for name in attributes if name.startswith("gen_ai.usage.")]:
-        attributes[name.replace("usage", "aggregated_usage", 1)] = attributes.pop(name)
+    for name in list(attributes):
+        if name.startswith("gen_ai.usage."):
+            attributes[name.replace("usage", "aggregated_usage", 1)] = attributes.pop(name)
+        elif name.startswith("llm.token_count.") or (name.startswith(_METRICS) and name.endswith("tokens")):
+            attributes[f"gen_ai.aggregated_usage.{name.split('.', 2)[2]}"] = attributes.pop(name)
+
+
+def _task(attributes: Mapping[str, Any]) -> str | None:
+    return _MODEL_TASKS.get(str(attributes.get("gen_ai.operation.name")))
+
+
+def _usage(attributes: Mapping[str, Any]) -> dict[str, float]:
+    counts = {_COUNTS[name]: attributes[name] for name in _COUNTS.keys() & attributes.keys()}
+    usage = {name: count for name, count in counts.items() if count and isinstance(count, int | float)}
+    return {"tokens": sum(usage.values()), **usage} if usage else {}
 
 
 def _forget(started: Any) -> None:
@@ -106,11 +150,8 @@ def _current_run() -> ModelRun | None:
     """The run of the current span, if that stands for a model call whose request is still to be made."""
     span = trace.get_current_span()
     started = find(span.get_span_context()) if span.is_recording() else None
-    task = started and _MODEL_TASKS.get(str(attributes_of(span).get("gen_ai.operation.name")))
-    if started is None or not task:
-        return None
-    run = started.run = started.run or ModelRun(task, in_context=False)
-    return run if run.is_open else None
+    task = started and _task(attributes_of(span))
+    return started.open_run(task) if started and task else None
 
 
 model_runs.find_elsewhere = _current_run

@@ -16,7 +16,7 @@ from braintrust.tracing.places import Place
 from . import open_spans
 from .filters import CustomFilter, is_kept
 from .masking import rebuilt
-from .routes import PARENT, PLACE, attributes_of, inherited_route, label_on, route_to
+from .routes import PARENT, PLACE, attributes_of, inherited_route, route_to
 from .sender import Sender
 
 if TYPE_CHECKING:
@@ -87,7 +87,9 @@ class BraintrustSpanProcessor(BaseProcessor):
 
     def _note_start(self, span: Span, parent_context: Context | None) -> None:
         started = open_spans.add(span)
-        label = label_on(span)
+        attributes = attributes_of(span)
+        started.find_outer_run(attributes, span.parent)
+        label = attributes.get(PARENT)
         route = started.route = inherited_route(parent_context) if label is None else route_to(label)
         if route is not None:
             span.set_attribute(PARENT, route.label)

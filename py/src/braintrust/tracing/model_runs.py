@@ -1,8 +1,8 @@
-"""Counts tokens once when a framework that is traced calls a client that is traced.
+"""Counts tokens once when several layers trace one request: a framework, a wrapper, OpenTelemetry's instrumentation.
 
-The framework opens a `ModelRun` for each of its model calls, in the context that makes the call. A client's call
-inside it still gets a span, but not as a second model call: it hands its tokens to the run, and the framework logs
-those if it has no count of its own.
+A layer opens a `ModelRun` for each of its model calls, in the context that makes the call. An inner layer's call
+still gets a span, but not as a second model call: it hands its tokens to the run, and the outer layer logs those
+if it has no count of its own.
 """
 
 from collections.abc import Callable
@@ -29,6 +29,10 @@ class ModelRun:
 _innermost: ContextVar[ModelRun | None] = ContextVar("braintrust_model_run", default=None)
 #: Finds the run of a framework that keeps what is current in OpenTelemetry's context. `braintrust.otel` sets it.
 find_elsewhere: Callable[[], ModelRun | None] | None = None
+
+
+def run_in_context() -> ModelRun | None:
+    return _first_open(_innermost.get())
 
 
 def enclosing_run(task: str = "generate") -> ModelRun | None:

@@ -45,8 +45,7 @@ class Call:
         self.is_requesting = True
         self._outer_call = requesting.get()
         requesting.set(self)
-        if self.endpoint.is_framework:
-            self._run = ModelRun(self.endpoint.task)
+        self._run = ModelRun(self.endpoint.task)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.is_requesting = False
@@ -160,9 +159,12 @@ def origin(library: str) -> Fields:
 
 def _was_cached(response: Any) -> int | None:
     """Whether a gateway answered from its cache. `headers.get` costs ten times as much as this."""
-    for name, value in getattr(getattr(response, "headers", None), "raw", ()):
-        if len(name) in (8, 11) and name.lower() in (b"x-bt-cached", b"x-cached"):
-            return int(value.lower() in (b"hit", b"true"))
+    try:
+        for name, value in response.headers.raw:
+            if len(name) in (8, 11) and name.lower() in (b"x-bt-cached", b"x-cached"):
+                return int(value.lower() in (b"hit", b"true"))
+    except Exception as error:
+        report("read the headers of a model's reply", error)
     return None
 
 
