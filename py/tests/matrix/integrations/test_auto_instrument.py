@@ -1,7 +1,7 @@
 """These patch libraries for a whole process, so each has its own."""
 
 import programs
-from provider_replies import CHAT_STREAM, completion, message
+from provider_replies import CHAT_STREAM, CLAUDE, MESSAGE_STREAM, completion, message
 
 
 def test_libraries_are_patched_whenever_they_are_imported(provider, spans):
@@ -59,3 +59,20 @@ def test_wrapping_imports_nothing_and_an_open_stream_ends_at_exit(provider, span
     """
     programs.run(code, provider.url)
     assert [span["output"][0]["message"]["content"] for span in spans() if "end" in span["metrics"]] == ["Hel", "Hello"]
+
+
+def test_a_client_that_was_wrapped_before_gets_one_span_for_a_call(provider, spans):
+    provider.answer(MESSAGE_STREAM)
+    code = f"""
+        import anthropic
+        braintrust.init_logger("models")
+        messages = braintrust.wrap_anthropic(anthropic.Anthropic(base_url=sys.argv[1], api_key="key")).messages
+        messages.create
+        braintrust.auto_instrument()
+        list(messages.create(**{CLAUDE}, stream=True))
+        with messages.stream(**{CLAUDE}, span_info={{"name": "mine"}}) as stream:
+            stream.until_done()
+    """
+    programs.run(code, provider.url)
+    named = [(span["span_attributes"]["name"], span["metrics"]["tokens"]) for span in spans()]
+    assert named == [("anthropic.messages.stream", 7), ("mine", 7)]

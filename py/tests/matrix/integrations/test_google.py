@@ -91,3 +91,29 @@ def test_embeddings(client, provider, spans):
     provider.answer(reply({"embeddings": [{"values": [1, 2]}]}))
     client.models.embed_content(**ASK)
     assert spans()[0]["output"] == {"embedding_length": 2, "embeddings_count": 1}
+
+
+def test_a_stream_with_a_wrong_argument(client, spans):
+    with pytest.raises(TypeError, match="nonsense"):
+        list(client.models.generate_content_stream(**ASK, nonsense=1))
+    (span,) = spans()
+    assert "nonsense" in span["error"]
+
+
+def test_a_version_without_the_private_methods(client, provider, spans, monkeypatch):
+    real = client.models
+    one, streamed = (inspect.unwrap(vars(models.Models)[f"_generate_content{end}"]) for end in ("", "_stream"))
+
+    class Models:
+        def generate_content(self, **arguments):
+            return one(real, **arguments)
+
+        def generate_content_stream(self, **arguments):
+            return streamed(real, **arguments)
+
+    monkeypatch.setattr(models, "Models", Models)
+    assert setup_genai()
+    provider.answer(reply(gemini({"text": "Hello"})), events(gemini({"text": "Hello"})))
+    assert Models().generate_content(**ASK).text == "Hello"
+    assert [chunk.text for chunk in Models().generate_content_stream(**ASK)] == ["Hello"]
+    assert [span["metrics"]["tokens"] for span in spans()] == [7, 7]

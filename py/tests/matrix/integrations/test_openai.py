@@ -172,6 +172,59 @@ def test_response_streams_that_are_whole_left_or_failed(client, provider, spans)
     assert broken["error"] == "Broken"
 
 
+def test_the_texts_of_an_unfinished_response_are_kept_apart(client, provider, spans):
+    pieces = [(0, 0, "a"), (0, 0, "b"), (0, 1, "c"), (0, 1, "d"), (1, 0, "e"), (0, 0, "f"), (0, 0, "g")]
+    deltas = [dict(zip(("output_index", "content_index", "delta"), piece, strict=True)) for piece in pieces]
+    provider.answer(events(*({"type": "response.output_text.delta", **delta} for delta in deltas)))
+    list(client.responses.create(model="m", input="Hi", stream=True))
+    assert [[part["text"] for part in item["content"]] for item in spans()[0]["output"]] == [["abfg", "cd"], ["e"]]
+
+
+def test_image_streams_that_are_whole_or_left(client, provider, spans, braintrust_local):
+    partial = {"type": "image_generation.partial_image", "b64_json": "cGFydA==", "output_format": "webp"}
+    usage = {"input_tokens": 5, "output_tokens": 2, "total_tokens": 7}
+    provider.answer(events(partial, {**partial, "type": "image_generation.completed", "b64_json": PNG, "usage": usage}))
+    assert [event.b64_json for event in client.images.generate(prompt="A cat", stream=True)] == ["cGFydA==", PNG]
+    with client.images.generate(prompt="A cat", stream=True) as stream:
+        next(stream)
+    files = [image["image_url"]["url"] for span in spans() for image in span["output"]["images"]]
+    assert [braintrust_local.attachment(file["key"]).data for file in files] == [b"image", b"part"]
+    assert {file["content_type"] for file in files} == {"image/webp"}
+    assert [span["metrics"].get("tokens") for span in spans()] == [7, None]
+
+
+def test_transcription_streams_that_are_whole_or_left(client, provider, spans):
+    deltas = [{"type": "transcript.text.delta", "delta": text} for text in ("Hel", "lo")]
+    segments = [{"type": "transcript.text.segment", "start": 0, "end": 1, "text": text} for text in ("Hi.", "Bye.")]
+    usage = {"type": "tokens", "input_tokens": 5, "output_tokens": 2, "total_tokens": 7}
+    done = {"type": "transcript.text.done", "text": "Hello", "usage": usage}
+    provider.answer(events(*deltas, done), events(*deltas), events(*segments), events(deltas[0], *segments))
+    for _ in range(4):
+        list(client.audio.transcriptions.create(model="m", file=("a.wav", b"voice"), stream=True))
+    assert [span["output"] for span in spans()] == ["Hello", "Hello", "Hi. Bye.", "Hel"]
+    assert spans()[0]["metrics"]["tokens"] == 7
+
+
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_sound_that_comes_as_events(client, provider, spans, braintrust_local, monkeypatch, is_captured):
+    monkeypatch.setenv("BRAINTRUST_CAPTURE_AGENT_AUDIO_ATTACHMENTS", str(is_captured))
+    pieces = ["c28=", "dW5k"]  # b"so" and b"und"
+    done = {"type": "speech.audio.done", "usage": {"input_tokens": 5, "output_tokens": 2, "total_tokens": 7}}
+    speech = events(*({"type": "speech.audio.delta", "audio": piece} for piece in pieces), done)
+    provider.answer(speech, speech, events(*(chunk(audio={"data": piece, "transcript": "a"}) for piece in pieces)))
+    request = {"model": "m", "voice": "ash", "input": "Hi", "stream_format": "sse"}
+    assert client.audio.speech.create(**request).text == speech["body"]
+    with client.audio.speech.with_streaming_response.create(**request) as response:
+        assert b"".join(response.iter_bytes(7)).decode() == speech["body"]
+    list(client.chat.completions.create(**CHAT, stream=True))
+    *spoken, chat = spans()
+    audio = chat["output"][0]["message"]["audio"]
+    assert ([span["metrics"].get("tokens") for span in spoken], audio["transcript"]) == ([7, 7], "aa")
+    files = [part["file"]["file_data"] for span in spoken for part in span["output"]["content"]]
+    files += [audio["data"]] if "data" in audio else []
+    assert [braintrust_local.attachment(file["key"]).data for file in files] == [b"sound"] * 3 * is_captured
+
+
 def test_embeddings_as_floats_and_as_base64(client, provider, spans):
     provider.answer(recording("openai", "test_openai_embeddings"))
     length = len(client.embeddings.create(model="m", input="Hi").data[0].embedding)

@@ -1,12 +1,16 @@
 """With each recording, a wrapped client sends and returns what a plain one does."""
 
 import asyncio
+import gc
+import json
+from unittest import mock
 
 import anthropic
 import openai
 import pytest
 
 import braintrust
+from provider_replies import CLAUDE, MESSAGE_STREAM, MESSAGES, message
 from recorded_provider import recordings, replay
 
 CLIENTS = {
@@ -46,3 +50,38 @@ def test_recordings(name, is_async, provider, new_client, spans):
     assert [bool(span["error"]) for span in calls] == [each["status"] != 200 for each in recordings(name)]
     assert all("end" in span["metrics"] and (span["output"] or span["error"]) for span in calls)
     assert "provider-key" not in str(calls)
+
+
+@pytest.fixture
+def messages(provider, new_client):
+    provider.answer(message())
+    return braintrust.wrap_anthropic(new_client(anthropic.Anthropic)).messages
+
+
+def test_an_iterable_that_can_be_read_only_once(messages, provider, spans):
+    class Once:
+        items = iter(MESSAGES)
+
+        def __iter__(self):
+            return self.items
+
+    messages.create(**{**CLAUDE, "messages": Once()}, system="Be brief")
+    assert json.loads(provider.requests[0]["body"])["messages"] == spans()[0]["input"][:-1] == MESSAGES
+
+
+def test_a_later_patch_of_the_class_is_obeyed(messages, provider, spans):
+    messages.create(**CLAUDE)
+    with mock.patch("anthropic.resources.Messages.create", return_value="canned") as create:
+        assert messages.create(**CLAUDE) == "canned"
+    create.assert_called_once_with(**CLAUDE)
+    assert messages.create(**CLAUDE).content[0].text == "Hello"
+    assert (len(provider.requests), len(spans())) == (2, 3)
+
+
+def test_a_stream_class_with_a_finalizer(messages, provider, spans, monkeypatch):
+    monkeypatch.setattr(anthropic.Stream, "__del__", lambda stream: stream.close(), raising=False)
+    provider.answer(MESSAGE_STREAM)
+    stream = messages.create(**CLAUDE, stream=True)
+    gc.collect()
+    assert [event.type for event in stream][-1] == "message_stop"
+    assert spans()[0]["metrics"]["tokens"] == 7

@@ -13,6 +13,8 @@ from .endpoint import Collector
 from .media import AGENT_AUDIO
 from .streams import follow
 
+_EVENT_STREAM = "text/event-stream"
+
 
 class Binary(NamedTuple):
     """A reply that is neither JSON nor text."""
@@ -21,8 +23,13 @@ class Binary(NamedTuple):
     content_type: str
 
 
-def read_body(response: Any) -> Any:
-    return _decoded(response.content, _content_type(response))
+def end_with_body(call: Call, response: Any) -> None:
+    """For a response that has been read."""
+    content_type = _content_type(response)
+    if content_type != _EVENT_STREAM:
+        return call.end(_decoded(response.content, content_type))
+    call.start_stream(_Events(call.endpoint.collector()))(response.content + b"\n")
+    call.end()
 
 
 def end_when_closed(call: Call, response: Any, reader: Any) -> None:
@@ -33,7 +40,7 @@ def end_when_closed(call: Call, response: Any, reader: Any) -> None:
 def follow_body(call: Call, response: Any) -> None:
     """Watch the bytes go by, however the caller reads them: parsed, whole, as lines or into a file."""
     content_type = _content_type(response)
-    is_events = content_type == "text/event-stream"
+    is_events = content_type == _EVENT_STREAM
     call.start_stream(_Events(call.endpoint.collector()) if is_events else _Body(content_type))
     readers: list[weakref.ref[Any]] = []
 

@@ -5,7 +5,7 @@ library's types do not expect.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping, ValuesView
+from collections.abc import Collection, Iterable, Mapping, ValuesView
 from functools import lru_cache
 from typing import Any
 
@@ -102,7 +102,7 @@ def logged(value: Any) -> Any:
 def reusable(value: Any) -> Any:
     """The argument with lists in place of iterators, so that both the span and the provider get their items."""
     if type(value) is not list:
-        if type(value) is str or not isinstance(value, Iterator | tuple):
+        if type(value) is str or not (isinstance(value, tuple) or _may_run_out(value)):
             return value
         value = value if isinstance(value, tuple) else list(value)
     copy = None
@@ -114,6 +114,11 @@ def reusable(value: Any) -> Any:
                     copy = copy or list(value)
                     copy[index] = {**copy[index], key: listed}
     return copy or value
+
+
+def _may_run_out(value: Any) -> bool:
+    """An object that only has `__iter__` may hand out the same iterator each time."""
+    return isinstance(value, Iterable) and not isinstance(value, Collection) and not hasattr(value, "model_dump")
 
 
 def schema_format(format: Any) -> Any:

@@ -47,11 +47,17 @@ def prepare(endpoint: Endpoint, kwargs: Fields) -> Any:
     return kwargs.pop("span_info", None)
 
 
-def start_call(endpoint: Endpoint, arguments: Fields, span_info: Any = None) -> Call | None:
-    """None if nothing is being traced, or if this request has a span already, as when a helper makes it."""
+def has_span(endpoint: Endpoint) -> bool:
+    """Whether the request that is being made is traced already, as when a helper makes it."""
     outer = requesting.get()
-    made_by = outer.endpoint if outer is not None and outer.is_requesting else None
-    if made_by is not None and (made_by.library, made_by.task) == (endpoint.library, endpoint.task):
+    if outer is None or not outer.is_requesting:
+        return False
+    return (outer.endpoint.library, outer.endpoint.task) == (endpoint.library, endpoint.task)
+
+
+def start_call(endpoint: Endpoint, arguments: Fields, span_info: Any = None) -> Call | None:
+    """None if nothing is being traced, or if this request has a span already."""
+    if has_span(endpoint):
         return None
     try:
         under = current_place()
@@ -98,9 +104,27 @@ def patch(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
     """Replace a function, once. A version of the library that lacks it is left alone."""
     function = getattr(owner, name, None)
     if callable(function) and getattr(function, _MARK, None) is not True:
-        wrapper = wrap(function)
+        is_inherited = not isinstance(owner, type) and name not in getattr(owner, "__dict__", (name,))
+        wrapper = wrap(_following_class(owner, name, function) if is_inherited else function)
         setattr(wrapper, _MARK, True)
         setattr(owner, name, wrapper)
+
+
+def _following_class(owner: Any, name: str, method: Function) -> Function:
+    """A wrapper on an instance must not hide what a test or another tracer later puts on its class."""
+    kind = type(owner)
+    if not hasattr(kind, name):
+        return method
+    original = getattr(method, "__func__", None)
+
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if getattr(kind, name) is original:
+            return method(*args, **kwargs)
+        found = inspect.getattr_static(kind, name)
+        return (found.__get__(owner, kind) if hasattr(type(found), "__get__") else found)(*args, **kwargs)
+
+    return call
 
 
 def is_installed(module: str) -> bool:

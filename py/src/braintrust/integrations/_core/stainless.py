@@ -11,9 +11,9 @@ from braintrust.tracing.faults import report
 
 from .call import Call, requesting
 from .endpoint import Endpoint
-from .http_body import end_when_closed, follow_body, read_body
+from .http_body import end_when_closed, end_with_body, follow_body
 from .models import is_library_model
-from .patching import Function, around, end_call, patch, prepare, start_call, traced_call, when_imported
+from .patching import Function, around, end_call, has_span, patch, prepare, start_call, traced_call, when_imported
 from .streams import follow
 
 C = TypeVar("C")
@@ -149,12 +149,16 @@ def _traced_helper(method: Function, endpoint: Endpoint, finish: Callable[[Call,
         context = contextvars.copy_context()
 
         def begin(*_: object) -> Call | None:
-            return context.run(start_call, endpoint, {**kwargs, "stream": True}, span_info)
+            arguments = {**kwargs, "stream": True}
+            return None if has_span(endpoint) else context.run(start_call, endpoint, arguments, span_info)
 
-        for name, request in getattr(manager, "__dict__", {}).items():
+        own = getattr(manager, "__dict__", {})
+        for name, request in own.items():
             if name.endswith("__api_request"):
-                traced = around(request, begin, finish) if callable(request) else _Awaitable(request, begin)
-                setattr(manager, name, traced)
+                own[name] = around(request, begin, finish) if callable(request) else _Awaitable(request, begin)
+                return manager
+        if type(manager).__module__.startswith(f"{endpoint.library}."):  # Else it is a test's stand-in.
+            report("follow a stream helper", LookupError(f"this version of {endpoint.library} has an unknown one"))
         return manager
 
     return wrapper
@@ -179,7 +183,8 @@ def finish(call: Call, result: Any) -> Any:
         return end_call(call, result)
     if hasattr(kind, "__stream__"):
         # The library's stream refers to itself, so only a copy is freed, and its span ended, as soon as it is dropped.
-        stream = copy.copy(result)
+        # A finalizer of the original, though, might close the response under the copy.
+        stream = result if hasattr(kind, "__del__") else copy.copy(result)
         stream._iterator = follow(call, result._iterator)
         end_when_closed(call, result.response, stream._iterator)
         return stream
@@ -187,7 +192,7 @@ def finish(call: Call, result: Any) -> Any:
     if response is None:
         call.end(result)
     elif response.is_closed:
-        call.end(read_body(response))
+        end_with_body(call, response)
     else:
         follow_body(call, response)
     return result

@@ -2,11 +2,14 @@
 
 With automatic function calling, one public call makes several requests and runs the user's functions between them,
 and its result has only the last request's tokens. So it is the private methods, one request each, that get spans.
+A version that lacks them gets one span for each public call.
 """
 
 import contextvars
 import copy
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -20,8 +23,9 @@ from .._core.streams import follow
 from .endpoints import EmbedContent, GenerateContent, GenerateImages
 
 _STREAM = GenerateContent("generate_content_stream")
+_ONE_STREAM = "_generate_content_stream"
 _METHODS = {
-    "_generate_content": GenerateContent("generate_content"),
+    "generate_content": GenerateContent("generate_content"),
     "embed_content": EmbedContent("embed_content"),
     "generate_images": GenerateImages("generate_images"),
 }
@@ -44,8 +48,10 @@ def setup_genai(api_key: str | None = None, project_id: str | None = None, proje
 def _patch_module(module: ModuleType) -> None:
     for models in (module.Models, module.AsyncModels):
         for name, endpoint in _METHODS.items():
-            patch(models, name, functools.partial(traced_call, endpoint=endpoint))
-        patch(models, "generate_content_stream", _traced_stream)
+            one_request = f"_{name}" if name == "generate_content" and hasattr(models, f"_{name}") else name
+            patch(models, one_request, functools.partial(traced_call, endpoint=endpoint))
+        as_a_whole = functools.partial(traced_call, endpoint=_STREAM, finish=follow)
+        patch(models, "generate_content_stream", _traced_stream if hasattr(models, _ONE_STREAM) else as_a_whole)
 
 
 def _traced_stream(method: Function) -> Function:
@@ -65,20 +71,27 @@ def _traced_stream(method: Function) -> Function:
         own._generate_content_stream = around(models._generate_content_stream, begin, follow)
         return own, first
 
-    def wrapper(models: Any, **kwargs: Any) -> Any:
+    def wrapper(models: Any, *args: Any, **kwargs: Any) -> Any:
         models, first = start(models, kwargs)
-        return _ending(first, method(models, **kwargs))
+        with _ending_on_error(first):
+            return _ending(first, method(models, *args, **kwargs))
 
-    async def async_wrapper(models: Any, **kwargs: Any) -> Any:
+    async def async_wrapper(models: Any, *args: Any, **kwargs: Any) -> Any:
         models, first = start(models, kwargs)
-        try:
-            return _ending(first, await method(models, **kwargs))
-        except BaseException as error:
-            if first is not None:
-                first.end(error=error)
-            raise
+        with _ending_on_error(first):
+            return _ending(first, await method(models, *args, **kwargs))
 
     return functools.wraps(method)(async_wrapper if is_async(method) else wrapper)
+
+
+@contextmanager
+def _ending_on_error(first: Call | None) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if first is not None:
+            first.end(error=error)
+        raise
 
 
 def _ending(first: Call | None, stream: Any) -> Any:

@@ -68,11 +68,14 @@ def _image(image: Fields, index: int, format: str) -> Fields:
 class AudioCollector(Collector):
     def __init__(self) -> None:
         self._reply: Fields = {"text": Text()}
+        self._segments: list[str] = []
         self._sounds: list[bytes] = []
 
     def add(self, chunk: Any) -> bool:
         event = fields(chunk)
         self._reply.update({key: event[key] for key in ("text", "usage") if event.get(key) and "start" not in event})
+        if "start" in event and event.get("text"):
+            self._segments.append(event["text"].strip())
         if event.get("delta") and type(self._reply["text"]) is Text:
             self._reply["text"].append(event["delta"])
         if event.get("audio") and env.flag(AGENT_AUDIO):
@@ -80,7 +83,9 @@ class AudioCollector(Collector):
         return bool(event.get("delta") or event.get("text") or event.get("audio"))
 
     def reply(self) -> Fields:
-        return {**joined(self._reply), "sound": Binary(b"".join(self._sounds), "audio/mpeg")}
+        reply = joined(self._reply)
+        text = reply["text"] or " ".join(self._segments)
+        return {**reply, "text": text, "sound": Binary(b"".join(self._sounds), "audio/mpeg")}
 
 
 class Speech(OpenAIEndpoint):
