@@ -113,6 +113,9 @@ DIFFERENCES = {
     "rest_client": [
         Difference("The error is a subclass", "another login", "raises Exception", "raises ValueError"),
         Difference("Every call has a deadline", "(none|log_ingestion) / max_elapsed_time", None, 60.0),
+        Difference("Backoff can be tuned", r"policies / \w+ / backoff_multiplier", ABSENT, 2.0),
+        Difference("Backoff can be tuned", r"policies / \w+ / jitter", ABSENT, 0.5),
+        Difference("Kinds of failure can be chosen", r"policies / \w+ / retry_on", ABSENT, None),
         Difference("More tags are generated", r"methods of (agents|cross_object|logs) / \w+", ABSENT, True),
         Difference("Resources have only operations", r"methods of \w+ / execute", True, ABSENT),
         Difference(

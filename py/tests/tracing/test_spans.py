@@ -226,3 +226,19 @@ def test_messages_outside_spans_share_a_trace_and_the_handler_flushes_them(brain
 def test_any_kind_of_number_is_a_score(braintrust_local, logger):
     logger.log(scores={"decimal": Decimal("0.25"), "fraction": Fraction(1, 2)})
     assert braintrust_local.rows()[0]["scores"] == {"decimal": 0.25, "fraction": 0.5}
+
+
+def test_a_logger_s_span_nests_under_a_current_one_of_its_own_project_only(braintrust_local, logger):
+    with logger.start_span("outer") as outer:
+        assert logger.start_span().span_parents == [outer.span_id]
+        assert braintrust.init_logger("p", set_current=False).start_span().span_parents == [outer.span_id]
+        assert braintrust.init_logger("other", set_current=False).start_span().span_parents is None
+        assert braintrust.init("p", "e", set_current=False).start_span().span_parents is None
+
+
+def test_a_credential_in_an_exception_s_message_is_not_logged(braintrust_local, logger):
+    message = "cannot reach postgres://me:hunter2@db with api_key=sk-0123456789"
+    with pytest.raises(OSError, match="hunter2"), logger.start_span("failing"):
+        raise OSError(message)
+    error = by_name(braintrust_local)["failing"]["error"]
+    assert error.endswith("OSError: cannot reach postgres://me:<redacted>@db with api_key=<redacted>\n")

@@ -181,6 +181,13 @@ class Destination:
         spans = [("otlp", f"experiment_id:{self.known_id}")] if self.kind == "experiment" else []
         return ((self.kind, self.known_id), self.token, *spans)
 
+    def is_same_as(self, other: "Destination") -> bool:
+        """As far as can be told without a request."""
+        if self.known_id and other.known_id:
+            return self.keys[0] == other.keys[0]
+        is_same_log = self.kind == other.kind == "project_logs" and self.project_name == other.project_name
+        return self is other or (is_same_log and self.account is other.account)
+
     def _may_be(self, other: Any) -> bool:
         """Whether they are, or may turn out to be, the same dataset."""
         if self.known_id and other.known_id:

@@ -8,7 +8,7 @@ from typing import Any
 from . import registry
 from .definition import ReporterDef
 from .reports.text import write
-from .results import EvalResult, count_cases
+from .results import EvalResult, count_cases, describe
 
 _TRACEBACKS_SHOWN = 3
 
@@ -23,10 +23,6 @@ def Reporter(name: str, report_eval: Callable[..., Any], report_run: Callable[..
     if (collected := registry.current()) is not None:
         collected.reporters[name] = reporter
     return reporter
-
-
-def describe(error: BaseException) -> str:
-    return "".join(traceback.format_exception_only(error)).strip()
 
 
 def crashes(results: Sequence[EvalResult]) -> list[str]:

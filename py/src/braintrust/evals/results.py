@@ -1,5 +1,6 @@
 """What an eval returns."""
 
+import traceback
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -94,3 +95,7 @@ def count_cases(results: Sequence[EvalResult]) -> CaseCounts:
         crashed=sum(result.error is not None for result in results),
         scorer_errors=dict(Counter(name for result in results for name in result.scorer_errors)),
     )
+
+
+def describe(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()

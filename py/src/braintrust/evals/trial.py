@@ -1,7 +1,6 @@
 """One trial of one case: its task and its scorers."""
 
 import asyncio
-import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 
 from braintrust._rows.events import checked, checked_score
 from braintrust._runtime.threads import in_background
+from braintrust.tracing.exceptions import error_text
 from braintrust.tracing.span import NOOP_SPAN
 
 from .calls import is_awaitable
@@ -250,4 +250,4 @@ class Trial:
 
 
 def _formatted(error: BaseException) -> str:
-    return "".join(traceback.format_exception(error))
+    return error_text(error, error.__traceback__)

@@ -9,13 +9,14 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 from braintrust._runtime import env
 from braintrust._session.state import get_state
+from braintrust.api._services.ingestion import OTLP
 from braintrust.api.auth import find_api_key
 
 from .masking import rebuilt
 from .routes import attributes_of
 from .sender import Sender, as_header
 
-_PATH = "/otel/v1/traces"
+_PATH = OTLP.path
 _DEFAULT_API_URL = "https://api.braintrust.dev"
 
 

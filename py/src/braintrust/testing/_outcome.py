@@ -1,6 +1,5 @@
 """What the reports of a test's set-up, call and teardown add up to."""
 
-import traceback
 from typing import Any
 
 import pytest
@@ -45,4 +44,6 @@ def _traceback(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _RUNNERS:
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    from braintrust.tracing.exceptions import error_text
+
+    return error_text(error, frames)

@@ -53,11 +53,18 @@ class SpanContainer:
         propagated_event: dict[str, Any] | None = None,
         **event: Any,
     ) -> Span:
-        """Start a trace, or with `parent` a span in one. Use it in a `with` block, or call `end()`."""
+        """Start a span under `parent`, else under the current span if that is one of this object's, else a trace.
+
+        Use it in a `with` block, or call `end()`.
+        """
         self._has_spans = True
         place = parent and place_under(parent, self._sink.state, self._sink)
         # Each case of an eval is a trace of its own, also when the eval runs inside an OpenTelemetry span.
-        place = place or (None if type == "eval" else current.shared_place(self._sink)) or self._root
+        place = (
+            place
+            or (None if type == "eval" else current.shared_place(self._sink) or self._current_place())
+            or self._root
+        )
         type = type or (None if place.span_id else self._root_type)
         return LiveSpan(place, name, type, span_attributes, start_time, set_current, propagated_event, event)
 
@@ -95,6 +102,10 @@ class SpanContainer:
 
     def __exit__(self, *exc_info: object) -> None:
         pass
+
+    def _current_place(self) -> Place | None:
+        span, ours = current.get(), self._sink.destination
+        return span._place if isinstance(span, LiveSpan) and span._sink.destination.is_same_as(ours) else None
 
     def _log_row(self, event: dict[str, Any], allow_concurrent_with_spans: bool) -> str:
         """Log a whole trace of one span, which starts where the last one ended."""

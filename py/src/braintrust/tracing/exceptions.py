@@ -2,7 +2,10 @@
 
 import traceback
 from collections.abc import Callable
+from types import TracebackType
 from typing import Any
+
+from braintrust._rows.credentials import redact_text
 
 _Describe = Callable[[Any], dict[str, Any] | None]
 
@@ -58,12 +61,18 @@ def as_fields(error: BaseException) -> dict[str, Any]:
     try:
         metadata = _control_flow(error)
         if metadata is None:
-            return {"error": "".join(traceback.format_exception(error))}
+            return {"error": error_text(error, error.__traceback__)}
     except Exception:
         # An exception whose attributes raise. That must not replace it on its way up.
         frames = "".join(traceback.format_tb(error.__traceback__))
         return {"error": f"Traceback (most recent call last):\n{frames}{type(error).__name__}"}
     return {"metadata": metadata} if metadata else {}
+
+
+def error_text(error: BaseException, frames: TracebackType | None) -> str:
+    """The traceback. A message may quote a URL or a setting with its credential; lines of source stay as they are."""
+    parts = traceback.format_exception(type(error), error, frames)
+    return "".join(part if 'File "' in part[:40] else redact_text(part) for part in parts)
 
 
 def _control_flow(error: Any) -> dict[str, Any] | None:

@@ -44,7 +44,9 @@ outcome("missing", lambda: call("missing", input=1))
 function = braintrust.init_function("shop", "echo")
 see("as a callable", [function.__name__, function("first", "ignored"), function(output=1, expected=2)])
 
-with braintrust.init_logger("shop").start_span("caller") as span:
+logger = braintrust.init_logger("shop")
+assert logger.id  # Or the export would change from the name to the id on the way.
+with logger.start_span("caller") as span:
     see("sent as the parent", call("parent", input=1) == span.export())
     span.log(output=call("words", input="tea", stream=True))
 braintrust.flush()

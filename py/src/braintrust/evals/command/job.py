@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from braintrust.evals.definition import Evaluator, ReporterDef
-from braintrust.evals.reporters import crashes, describe
+from braintrust.evals.reporters import crashes
 from braintrust.evals.reports.report import Report, crashed_cases, score_lines
-from braintrust.evals.results import EvalResult, EvalResultWithSummary, score_means
+from braintrust.evals.results import EvalResult, EvalResultWithSummary, describe, score_means
 from braintrust.evals.run import Run
 from braintrust.evals.scorers import mean_by_name
 from braintrust.evals.stored import stored_trials

@@ -14,9 +14,10 @@ from braintrust._runtime.user_files import FileImportError, import_file
 from braintrust.evals.calls import call_named
 from braintrust.evals.definition import Evaluator, ReporterDef
 from braintrust.evals.registry import Collected, collecting
-from braintrust.evals.reporters import describe, print_tracebacks
+from braintrust.evals.reporters import print_tracebacks
 from braintrust.evals.reports.console import print_report
 from braintrust.evals.reports.report import Report
+from braintrust.evals.results import describe
 from braintrust.evals.threads import run_blocking
 
 from .discovery import eval_files, line_of_eval_call

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from braintrust._rows.masking import Mask
 from braintrust.evals.gate.significance import Interval, interval_of_mean, mean_of
-from braintrust.evals.reporters import describe
-from braintrust.evals.results import Slot
+from braintrust.evals.results import Slot, describe
 from braintrust.experiments.summaries import ExperimentSummary, MetricSummary
 
 

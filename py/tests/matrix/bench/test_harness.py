@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the benchmarks run on Linux and macOS")
 
