@@ -53,7 +53,7 @@ check-api-client-codegen: $(VENV)/.installed-dev
 	.venv-official/bin/python -m pip install --quiet braintrust==0.58.0
 	touch $@
 
-bench: $(VENV)/.installed .venv-official/.installed .venv-official-matrix/.installed
+bench: $(VENV)/.installed-dev .venv-official/.installed .venv-official-matrix/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-clients)
 

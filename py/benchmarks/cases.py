@@ -12,7 +12,7 @@ class Figure:
     goal: float = 2
     name: str = "wall"
     per: str | None = None
-    #: How many `per` there are in one unit of the program's work.
+    #: How many `per` there are in one unit of the program's work. 0 if the figure is that of a single one.
     times: int = 1
 
 
@@ -30,6 +30,7 @@ class Case:
     #: Slow cases run once, whatever `--repeats` says.
     once: bool = False
     ours_only: bool = False
+    tls: bool = False
     #: It runs in the environments that have the providers' libraries.
     needs_providers: bool = False
 
@@ -92,17 +93,22 @@ def _wrapper_cases(library: str, title: str) -> list[Case]:
 
 
 _GET, _PROMPT, _INVOKE = "GET /v1/project/ID", "GET /v1/prompt", "POST /function/invoke"
-_START = [Figure("`import braintrust`", 10, "import"), Figure("From that import to the first REST response")]
+_START = [Figure("`import braintrust`", 10, "import"), Figure("From that import to the first REST response", 3)]
 _TRACED_STREAM = [
     Figure("A traced generator of 200 items, through `flush()`", per="stream"),
     Figure("The same: caller's CPU", 2, "caller", "stream"),
 ]
 _LOG = [
-    Figure("`Experiment.log` of a 1 KB row, caller's CPU", 4, "caller", "row"),
-    Figure("10,000 such rows through `flush()`, 30 ms latency", 4, per="row"),
+    Figure("`Experiment.log` of a 1 KB row, caller's CPU", 10, "caller", "row"),
+    Figure("10,000 such rows through `flush()`, 30 ms latency", 12, per="row"),
+]
+_BUSY = [
+    Figure("Logging 1 KB rows beside a CPU-bound thread, through `flush()`", per="row"),
+    Figure("The same: the median `log()`", name="median", per="call", times=0),
+    Figure("The same: the slowest `log()`", name="slowest", per="call", times=0),
 ]
 _READ = [
-    Figure("Iterating 100,000 dataset rows of 1 KB"),
+    Figure("Iterating 100,000 dataset rows of 1 KB", 3),
     Figure("The same: time to first row", 20, "first"),
     Figure("The same: peak memory", 4, "memory"),
 ]
@@ -159,11 +165,14 @@ CASES = [
         "trace",
         1000,
         _each("rows", 3),
-        [Figure("`@traced` with 1 KB of chat messages", per="span", times=3)],
+        [Figure("`@traced` with 1 KB of chat messages", 10, per="span", times=3)],
         "chat",
     ),
     Case("trace-redacted", "trace", 1000, _each("rows", 3), _REDACTED, "with a key"),
     _eval("eval-async", "evaluate_async", 500, "`Eval` with an async task, 500 cases"),
+    Case("rest-tls", "rest", 1000, _each(_GET), [Figure("A small REST call over TLS", per="call")], tls=True),
+    Case("log-tls", "log", 10_000, _each("rows"), [Figure("Logging 1 KB rows over TLS", per="row")], "1 KB", tls=True),
+    Case("log-busy", "log_busy", 500, _each("rows"), _BUSY, "1 KB"),
     _log("log-100b", 3000, "100 B", "100 B rows"),
     _log("log-1mb-text", 100, "1 MB of text", "1 MB rows of text"),
     _log("log-1mb-objects", 20, "1 MB of objects", "1 MB rows of 10,000 objects"),

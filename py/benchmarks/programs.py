@@ -156,6 +156,32 @@ def log(n, shape):
     return _write(n, _row_logger(shape), braintrust.flush)
 
 
+def log_busy(n, shape):
+    import statistics
+    import threading
+
+    import braintrust
+
+    log_row, seconds, is_over = _row_logger(shape), [], threading.Event()
+
+    def spin():
+        while not is_over.is_set():
+            pass
+
+    def write(index):
+        if index == 0:
+            threading.Thread(target=spin).start()
+        began = time.perf_counter()
+        log_row(index)
+        seconds.append(time.perf_counter() - began)
+
+    try:
+        return _write(n, write, braintrust.flush)
+    finally:
+        is_over.set()
+        figures.update(median=statistics.median(seconds[1:]), slowest=max(seconds[1:]))
+
+
 def insert(n, shape):
     import braintrust
 

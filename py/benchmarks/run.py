@@ -53,9 +53,15 @@ def python_for(case: Case, side: str, usual: str) -> str:
 def run_once(case: Case, python: str, url: str, script: str = "programs.py") -> tuple[dict[str, float], str]:
     """The figures and the stderr of one fresh process, which inherits no settings but PATH."""
     counts = case.counts(case.n)
-    ask(url, "start", n=case.n, shape=case.shape, latency=case.latency, paged="served" in counts)
+    started = ask(
+        url, "start", n=case.n, shape=case.shape, latency=case.latency, paged="served" in counts, tls=case.tls
+    )
     with tempfile.TemporaryDirectory() as home:
         env = {"PATH": os.environ["PATH"], "HOME": home, "BRAINTRUST_API_KEY": "bench", "BRAINTRUST_APP_URL": url}
+        if case.tls:
+            roots = Path(home, "roots.pem")
+            roots.write_text(started["roots"])
+            env |= {"BRAINTRUST_APP_URL": started["url"], "REQUESTS_CA_BUNDLE": str(roots)}
         command = [python, HERE / script, case.program, str(case.n), case.shape or ""]
         process = subprocess.run(command, cwd=home, env=env, capture_output=True, text=True, timeout=900)
     tally = ask(url, "tally")
@@ -80,7 +86,7 @@ def measure(case: Case, pythons: dict[str, str], url: str, repeats: int) -> Iter
         for side in sorted(runs, reverse=repeat % 2 == 1):
             runs[side].append(run_once(case, python_for(case, side, pythons[side]), url)[0])
     for figure in case.figures if runs else ():
-        units = case.n * figure.times if figure.per else 1
+        units = case.n * figure.times if figure.per and figure.times else 1
         medians = {side: statistics.median(run[figure.name] for run in runs[side]) / units for side in runs}
         yield (case.name, figure.label, *compare(figure, medians.get("official"), medians.get("ours")))
 

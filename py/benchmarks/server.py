@@ -6,7 +6,9 @@ While a program is timed it only copies bytes: a page is encoded once, and logge
 import functools
 import json
 import re
+import socket
 import socketserver
+import ssl
 import threading
 import time
 from collections import Counter, defaultdict
@@ -154,10 +156,20 @@ class Server(socketserver.ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.run = Run(self.url)
 
+    def _trust_anew(self) -> str:
+        """Take TLS on the same port, and give the certificate that a client has to trust."""
+        import trustme
+
+        authority, self.tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert("127.0.0.1").configure_cert(self.tls)
+        return authority.cert_pem.bytes().decode()
+
     def answer(self, route: str, query: dict, body: bytes) -> bytes | None:
         if route == "POST /bench/start":
-            self.run = Run(self.url, **json.loads(body))
-            return b"{}"
+            options = json.loads(body)
+            roots = self._trust_anew() if options.pop("tls", False) else None
+            self.run = Run(self.url.replace("http:", "https:") if roots else self.url, **options)
+            return encode({"url": self.run.url, "roots": roots})
         run = self.run
         if route == "POST /bench/tally":
             return encode(run.tally())
@@ -172,6 +184,11 @@ class Handler(socketserver.StreamRequestHandler):
     """Only as much HTTP as the two clients use, since `http.server` costs about as much as the calls being timed."""
 
     disable_nagle_algorithm = True
+
+    def setup(self) -> None:
+        if self.request.recv(1, socket.MSG_PEEK) == b"\x16":  # A TLS handshake starts so.
+            self.request = self.server.tls.wrap_socket(self.request, server_side=True)
+        super().setup()
 
     def handle(self) -> None:
         while line := self.rfile.readline():
