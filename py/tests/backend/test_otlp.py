@@ -172,7 +172,7 @@ def test_a_bad_span_or_parent_is_refused_and_nothing_is_stored(local, http, span
         (b"\x0a\x05\x12", {}, 400),
         (b"\x08\x01", {}, 400),
         (b"\x0a" + b"\xff" * 11, {}, 400),
-        (gzip.compress(b"")[:5] + b"rubbish", {"content-encoding": "deflate"}, 400),
+        (gzip.compress(b"", mtime=0)[:5] + b"rubbish", {"content-encoding": "deflate"}, 400),
         (b"", {"content-type": "text/plain"}, 415),
         (b"", {"authorization": "Bearer wrong"}, 401),
     ],
