@@ -53,7 +53,10 @@ def gate(n, timed):
 
     with _command(n) as run:
         run()
-        steps = {Tracking: ("on_open", "place", "choose_baseline"), Comparison: ("__init__", "judge", "record")}
+        steps = {
+            Tracking: ("on_open", "place", "_choose_and_download", "choose_baseline"),
+            Comparison: ("__init__", "judge", "record"),
+        }
         for owner, names in steps.items():
             for name in names:
                 time_calls(owner, name)

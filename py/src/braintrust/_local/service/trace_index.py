@@ -168,6 +168,7 @@ class TraceIndex:
     def cached(self, name: str, compute: Callable[[], T], depends_on: object = None) -> T:
         """The result of `compute`, kept until a row or `depends_on` changes."""
         if name not in self._results or self._results[name][0] is not depends_on:
+            self._store.give_way()
             self._results[name] = depends_on, compute()
         result: T = self._results[name][1]
         return result

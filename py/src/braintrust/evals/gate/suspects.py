@@ -79,7 +79,9 @@ class Suspects:
                     self.by_case[pair.case] = Suspect(pair, high - old_low, (high + old_low) / 2)
             elif low - old_high > 2 * spread + ROUNDING:
                 self.by_case[pair.case] = Suspect(pair, low - old_high, (low + old_high) / 2)
-        self._spreads, self._moves = sorted(spreads), sorted(moves)
+        self._moves = sorted(moves)
+        #: The most that a case has been seen to vary, in the past, between trials or on a rerun.
+        self.widest_noise = max(spreads, default=0)
         ranked = sorted(self.by_case.values(), key=lambda each: (-len(each.pair.past.lows), -abs(each.step)))
         self.worse = [each for each in ranked if each.step < 0][:_MOST_FOLLOWED]
         self.better = [each for each in ranked if each.step > 0][:_SCREENED_BETTER]
@@ -94,10 +96,7 @@ class Suspects:
 
     def is_steady(self, step: float) -> bool:
         """Whether no case has been seen to vary at that scale."""
-        noise = abs(step) * _NOISE
-        if self._spreads and self._spreads[-1] >= noise:
-            return False
-        return not any(each.is_flaky and abs(each.step) >= noise for each in (*self.worse, *self.better))
+        return self.widest_noise < abs(step) * _NOISE
 
     def flaky_cases(self, step: float) -> int:
         """If any case is flaky, all that moved are presumed to be, unless they have held."""
@@ -137,6 +136,8 @@ class Reruns:
         for score in self._scores:
             if suspect := score.by_case.get(case):
                 suspect.add_rerun(scores.get(score.score.name))
+                if suspect.is_flaky:
+                    score.widest_noise = max(score.widest_noise, abs(suspect.step))
                 # It was run for another score's sake, and what it shows about this one counts too.
                 if suspect.is_flaky and suspect not in (followed := score.worse if suspect.step < 0 else score.better):
                     followed.append(suspect)
