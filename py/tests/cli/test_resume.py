@@ -152,3 +152,10 @@ def test_a_case_that_always_crashes_does_not_keep_old_results_passing(command, c
     body = COUNTED + "declare([1, 0], task=lambda v: task(v) * {}, repo_info=dict(commit={!r}))"
     flags = "--resume", "--max-crashed", "1", "--fail-under", "acc=1"
     assert [command(*flags, body=body.format(int(not n), c)).status for n, c in enumerate(commits)] == statuses
+
+
+@pytest.mark.parametrize(("flags", "resumes"), [([], True), (["--fail-under", "acc=0"], False)])
+def test_a_gate_does_not_pass_a_commit_on_the_results_of_another(command, flags, resumes):
+    command(body=COUNTED + "declare([1, 0], task=task, repo_info=dict(commit='a'))")
+    out = command("--resume", *flags, body="declare([1, 0], repo_info=dict(commit='b'))").out
+    assert ("Resumed: 1 cases" in out, "of another commit" in out) == (resumes, not resumes)

@@ -45,6 +45,8 @@ class History:
         self.chosen: Json | None = None
         #: Whether this run follows one that failed the gate, or has been through the gate itself.
         self.is_second_try = False
+        #: Whether an unfinished run was left alone, because its results would vouch for another commit.
+        self.has_moved_on = False
         self._evaluator = evaluator
         self._key, self._whole_key = key + selection, key
         self._is_alone = is_alone
@@ -72,7 +74,7 @@ class History:
         self._company = company
         self._opening_note["command"] = command_id
 
-    def unfinished(self) -> Unfinished | None:
+    def unfinished(self, is_gated: bool) -> Unfinished | None:
         """The eval's latest run on this branch, if its command left cases undone. An older one may be of other code."""
         latest = self._latest_run()
         note = note_of(latest)
@@ -81,8 +83,9 @@ class History:
             other.get("finished") is False and other.get("command") == note["command"] for other in others
         ):
             return None
-        if note.get("passed") is True and _git(latest, "commit") not in (None, self._checkout.get("commit")):
-            return None  # It has served its purpose, and would pass whatever the new commit does.
+        if _git(latest, "commit") not in (None, self._checkout.get("commit")) and (is_gated or note.get("passed")):
+            self.has_moved_on = True
+            return None
         self._opening_note.pop("since", None)
         if note.get("passed") is True:
             self._resumed_pass, self._opening_note["passed"] = latest, True

@@ -47,7 +47,8 @@ class Tracking:
             return
         # A run that was killed has left its last rows in the outbox. If they came later, they would be duplicates.
         waiting = flush().pending
-        self._unfinished = unfinished = self._history.unfinished()
+        is_gated = self._options.fail_on_regression or bool(self._options.fail_under)
+        self._unfinished = unfinished = self._history.unfinished(is_gated)
         if unfinished is not None:
             if waiting:
                 raise ValueError(f"Cannot resume: {waiting} rows in the outbox could not be sent. Try again later.")
