@@ -16,11 +16,6 @@ _LARGE_FIELDS = ("input", "output", "expected", "metadata")
 
 def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
     """Mask, copy and encode a row. The row and its values are left as they are."""
-    if type(row) is Plain and mask is None:
-        try:
-            return encode(row), ()
-        except (TypeError, RuntimeError):
-            pass  # It holds an attachment or a captured value, which msgspec refuses.
     fields = row.copy() if mask is None else masked(row, mask)
     #: Found to be plain while they were searched for credentials, and so not walked again.
     cleared = {}
@@ -31,6 +26,11 @@ def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
                 cleared[name] = fields.pop(name).value
             else:
                 fields[name] = capture(value.value)
+    if type(row) is Plain and mask is None:
+        try:
+            return encode({**fields, **cleared} if cleared else fields), ()
+        except (TypeError, RuntimeError):
+            pass  # It holds an attachment, which msgspec refuses.
     uploads: list[Upload] = []
     if not is_plain(fields):
         snapshot = Snapshot(uploads=uploads)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Coroutine
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, TypeVar, overload
 
+from braintrust._rows.plain import Plain
+
 from . import current
 from .capturing import Items, Parameters
 from .context import open_span
@@ -59,9 +61,13 @@ class _Tracer:
         self._event = {**options, "name": name, "type": options.get("type") or "function"}
         self._arguments = [self._event.pop(argument, None) for argument in (*_SPAN_ARGUMENTS, "state")]
         self._parameters = Parameters(function)
+        # Without options, a span's row holds nothing of the user's but what is captured, and needs no other check.
+        self._is_plain = type(name) is str and options.keys() <= {"name"}
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
-        event = {**self._event, "input": self._parameters.input_of(args, kwargs)} if self.logs_io else self._event
+        event = Plain() if self._is_plain else self._event.copy()
+        if self.logs_io:
+            event["input"] = self._parameters.input_of(args, kwargs)
         return open_span(event, *self._arguments)
 
     def finish(self, span: LiveSpan, result: Any, args: tuple[Any, ...]) -> Any:
@@ -74,7 +80,7 @@ class _Tracer:
             span.log(output=output)
             result.body_iterator = _GeneratorRun(span, False).follow(result.body_iterator)
         else:
-            span.end_with({} if output is None else {"output": output})
+            span.end_with(Plain() if output is None else Plain(output=output))
         return result
 
 
