@@ -5,9 +5,10 @@ import gc
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
+
+from braintrust._runtime.garbage import collector_paused
 
 from . import INTERRUPTED, CommandError
 from .common import add_login_arguments, use_login_arguments
@@ -150,9 +151,13 @@ def run(args: argparse.Namespace) -> int:
     if args.env_file is not None:
         _load_env_file(args.env_file)
 
-    with _importing():
+    is_first = "braintrust.evals.run" not in sys.modules
+    with collector_paused():
         from braintrust.evals.command.session import Session
         from braintrust.evals.interrupts import sigterm_as_ctrl_c
+
+        if is_first:
+            gc.freeze()  # Modules are never garbage, so the collections at exit need not search them.
 
     with ExitStack() as stack:
         stack.enter_context(sigterm_as_ctrl_c())
@@ -163,20 +168,6 @@ def run(args: argparse.Namespace) -> int:
         session = Session(args)
         has_passed = session.run()
     return INTERRUPTED if session.was_interrupted else int(not has_passed)
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Modules are never garbage, and searching them for it, as they load and at exit, takes a tenth of a short run."""
-    if "braintrust.evals.run" in sys.modules or not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _load_env_file(path: str) -> None:

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from braintrust._runtime.garbage import collector_paused
 from braintrust.api.errors import BraintrustAPIError
 from braintrust.evals.gate.baseline import Baseline
 from braintrust.evals.gate.suspects import MAX_RERUNS
@@ -27,6 +28,7 @@ _NO_BASELINE = (
 class Comparison:
     """Every run is compared, so that one which would fail never becomes the baseline. Only a gated one gets reruns."""
 
+    @collector_paused()
     def __init__(self, run: Run, history: History, tracking: Tracking, options: Options) -> None:
         self._run = run
         self._history = history
@@ -47,13 +49,14 @@ class Comparison:
         elif baseline is None:
             self._reasons = [_NO_BASELINE] if self._is_gated else []
         else:
-            gate = Gate(
-                self._cases,
-                baseline,
-                tolerance=options.tolerance,
-                max_reruns=MAX_RERUNS if options.max_reruns is None else options.max_reruns,
-                is_partial=bool(options.filter),
-            )
+            with collector_paused():
+                gate = Gate(
+                    self._cases,
+                    baseline,
+                    tolerance=options.tolerance,
+                    max_reruns=MAX_RERUNS if options.max_reruns is None else options.max_reruns,
+                    is_partial=bool(options.filter),
+                )
             is_useless = not gate.scores or (self._history.is_guessed and not any(gate.pasts))
             if is_useless and not self._is_gated and not self._history.is_named:
                 return  # As if there were none, so that this run becomes the first.
@@ -73,6 +76,7 @@ class Comparison:
         else:
             report.notes += [f"{'Accepted' if options.accept else 'Not gated'}: {reason}." for reason in self._reasons]
 
+    @collector_paused()
     def _describe(self, gate: Gate, report: Report) -> None:
         for line in report.scores:
             line.change = line.better = line.worse = None
@@ -122,6 +126,7 @@ class Comparison:
             return stored_baseline.with_source(sources, {"id": experiment_id, "pooled": not has_gains})
         return sources
 
+    @collector_paused()
     def _next_baseline(self, report: Report) -> Baseline | None:
         gate, accept = self._gate, self._options.accept
         if report.failures:
