@@ -29,8 +29,8 @@ def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
     if type(row) is Plain and mask is None:
         try:
             return encode({**fields, **cleared} if cleared else fields), ()
-        except (TypeError, RuntimeError):
-            pass  # It holds an attachment, which msgspec refuses.
+        except (TypeError, ValueError, RuntimeError):
+            pass  # It holds an attachment, or something else that is no JSON.
     uploads: list[Upload] = []
     if not is_plain(fields):
         snapshot = Snapshot(uploads=uploads)

@@ -151,5 +151,5 @@ def encode(data: object) -> bytes:
         return _encode(data)
     except UnicodeEncodeError:
         # Half of a surrogate pair is no character, and becomes U+FFFD.
-        text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+        text = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()

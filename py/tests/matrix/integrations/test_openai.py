@@ -38,6 +38,18 @@ def test_a_chat_completion(client, provider, spans):
     assert span["context"]["caller_filename"] == __file__
 
 
+@pytest.mark.parametrize("text", ["Hi", "Half \ud83d"])
+def test_a_reply_with_numbers_that_json_lacks(client, provider, spans, text):
+    body = json.loads(completion(text)["body"])
+    body["choices"][0]["logprobs"] = {"content": [{"token": "Hi", "logprob": float("-inf")}]}
+    body["usage"]["cost"] = float("nan")
+    provider.answer(reply(body))
+    assert client.chat.completions.create(**CHAT).choices[0].message.content == text
+    (span,) = spans()
+    assert span["output"][0]["logprobs"]["content"][0]["logprob"] == "-Infinity"
+    assert (span["metrics"]["tokens"], "cost" in span["metrics"]) == (7, False)
+
+
 def test_copies_views_and_wrapping_twice(client, new_client, spans):
     used = new_client(openai.OpenAI)
     used.chat.completions.with_raw_response.create(**CHAT)

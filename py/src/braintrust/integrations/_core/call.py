@@ -134,7 +134,10 @@ class Call:
             first_token, reply = self._collector.first_token_at, self._collector.reply() if reply is None else reply
         if first_token is not None:
             metrics["time_to_first_token"] = first_token - self._start
-        metrics.update(count_once({} if reply is None else endpoint.usage(reply), self._run, self._outer_run))
+        usage = {} if reply is None else endpoint.usage(reply)
+        if not isfinite(sum(usage.values())):
+            usage = {name: count for name, count in usage.items() if isfinite(count)}
+        metrics.update(count_once(usage, self._run, self._outer_run))
         if reply is not None:
             for field, value in endpoint.result(reply).items():
                 if value is not None:

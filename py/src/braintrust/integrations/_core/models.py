@@ -7,6 +7,7 @@ library's types do not expect.
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, ValuesView
 from functools import lru_cache
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from braintrust._rows.capture import Captured, capture
 from braintrust._rows.credentials import REDACTED, are_harmless
 from braintrust._rows.plain import plain_keys
+from braintrust._rows.values import Snapshot
 from braintrust.tracing.attachments import BaseAttachment
 
 from .endpoint import Fields
@@ -21,7 +23,7 @@ from .media import MEDIA_KEYS, with_attachments
 
 #: Any other model is the user's own. It may hide fields, so it is left to the usual rules for logged values.
 _LIBRARIES = ("openai.", "anthropic.", "litellm.", "google.genai.", "langchain_core.")
-_SCALARS = frozenset({str, int, float, bool})
+_SCALARS = frozenset({str, int, bool})
 _MCP_SECRETS = frozenset({"authorization", "headers"})
 _SPECIAL_KEYS = MEDIA_KEYS | _MCP_SECRETS
 _NOT_GIVEN = frozenset({"NotGiven", "Omit"})
@@ -53,6 +55,8 @@ def plain(value: Any, nulls: bool = False) -> Any:
         own, keeps_nulls = value, True
     elif kind in _SCALARS or value is None:
         return value
+    elif kind is float:
+        return value if isfinite(value) else Snapshot().copy(value)  # A log probability may be minus infinity.
     elif is_library_model(kind):
         own, keeps_nulls = fields(value), nulls
     else:
