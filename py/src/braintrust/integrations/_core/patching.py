@@ -104,27 +104,24 @@ def patch(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
     """Replace a function, once. A version of the library that lacks it is left alone."""
     function = getattr(owner, name, None)
     if callable(function) and getattr(function, _MARK, None) is not True:
-        is_inherited = not isinstance(owner, type) and name not in getattr(owner, "__dict__", (name,))
-        wrapper = wrap(_following_class(owner, name, function) if is_inherited else function)
+        if not isinstance(owner, type) and inherits(owner, name):
+            function = functools.wraps(function)(functools.partial(call_inherited, owner, name))
+        wrapper = wrap(function)
         setattr(wrapper, _MARK, True)
         setattr(owner, name, wrapper)
 
 
-def _following_class(owner: Any, name: str, method: Function) -> Function:
+def inherits(owner: Any, name: str) -> bool:
+    return hasattr(type(owner), name) and name not in getattr(owner, "__dict__", ())
+
+
+def call_inherited(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """A wrapper on an instance must not hide what a test or another tracer later puts on its class."""
-    kind = type(owner)
-    if not hasattr(kind, name):
-        return method
-    original = getattr(method, "__func__", None)
-
-    @functools.wraps(method)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if getattr(kind, name) is original:
+    for kind in type(owner).__mro__:
+        if (found := kind.__dict__.get(name)) is not None:
+            method = found.__get__(owner, type(owner)) if hasattr(type(found), "__get__") else found
             return method(*args, **kwargs)
-        found = inspect.getattr_static(kind, name)
-        return (found.__get__(owner, kind) if hasattr(type(found), "__get__") else found)(*args, **kwargs)
-
-    return call
+    raise AttributeError(name)
 
 
 def is_installed(module: str) -> bool:

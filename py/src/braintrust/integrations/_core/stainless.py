@@ -13,7 +13,19 @@ from .call import Call, requesting
 from .endpoint import Endpoint
 from .http_body import end_when_closed, end_with_body, follow_body
 from .models import is_library_model
-from .patching import Function, around, end_call, has_span, patch, prepare, start_call, traced_call, when_imported
+from .patching import (
+    Function,
+    around,
+    call_inherited,
+    end_call,
+    has_span,
+    inherits,
+    patch,
+    prepare,
+    start_call,
+    traced_call,
+    when_imported,
+)
 from .streams import follow
 
 C = TypeVar("C")
@@ -29,13 +41,21 @@ def is_wrapped(client: object) -> bool:
 
 def wrap_client(client: C, resources: Resources) -> C:
     """Trace one client, and the copies that are made of it from now on."""
-    if not is_wrapped(client):
-        getattr(client, "__dict__", {})[_WRAPPED] = True
+    own = getattr(client, "__dict__", {})
+    if _WRAPPED not in own:
+        own[_WRAPPED] = True
         _wrap_below(client, "", resources)
-        patch(client, "_process_response", _noting_response)
+        # A program may make a copy for each call, so these are put in place without the cost of `patch`.
+        if method := _method(client, "_process_response"):
+            own["_process_response"] = functools.partial(_note_response, method)
         for name in ("copy", "with_options", "with_middleware"):
-            patch(client, name, lambda method: _wrapping_copies(method, resources))
+            if method := _method(client, name):
+                own[name] = functools.partial(_wrapped_copy, method, resources)
     return client
+
+
+def _method(client: Any, name: str) -> Function | None:
+    return functools.partial(call_inherited, client, name) if inherits(client, name) else getattr(client, name, None)
 
 
 def patch_classes(library: str, classes: Mapping[str, Mapping[str, Endpoint]]) -> None:
@@ -55,24 +75,28 @@ def patch_classes(library: str, classes: Mapping[str, Mapping[str, Endpoint]]) -
         when_imported(f"{library}.{module}", functools.partial(patch_pair, name, methods))
 
 
+@functools.cache
+def _names_below(prefix: str, paths: tuple[str, ...]) -> set[str]:
+    return {path[len(prefix) :].partition(".")[0] for path in paths if path.startswith(prefix)}
+
+
 def _wrap_below(owner: Any, prefix: str, resources: Resources) -> None:
-    for name in {path[len(prefix) :].partition(".")[0] for path in resources if path.startswith(prefix)}:
-        wrap = functools.partial(_wrap_resource, path=prefix + name, resources=resources)
-        lazy = getattr(type(owner), name, None)
+    for name in _names_below(prefix, tuple(resources)):
+        lazy, path = getattr(type(owner), name, None), prefix + name
         if isinstance(lazy, functools.cached_property) and name not in vars(owner):
-            vars(owner)[name] = _Unloaded(owner, name, functools.partial(lazy.func, owner), wrap)
+            vars(owner)[name] = _Unloaded(owner, name, lazy.func, path, resources)
         elif isinstance(owner, ModuleType) and name in vars(owner):
             # The module's resources create its default client when they are first used, which needs the key.
-            vars(owner)[name] = _Unloaded(owner, name, functools.partial(_same, vars(owner)[name]), wrap)
+            vars(owner)[name] = _Unloaded(owner, name, functools.partial(_same, vars(owner)[name]), path, resources)
         elif (resource := getattr(owner, name, None)) is not None:
-            wrap(resource)
+            _wrap_resource(resource, path, resources)
     for view in _VIEWS:
         # A view that exists holds the methods as they were. It is made again on its next use.
         if isinstance(getattr(type(owner), view, None), functools.cached_property):
             vars(owner).pop(view, None)
 
 
-def _same(value: Any) -> Any:
+def _same(value: Any, owner: object) -> Any:
     return value
 
 
@@ -87,14 +111,17 @@ def _wrap_resource(resource: Any, path: str, resources: Resources) -> None:
 class _Unloaded:
     """Stands in for a resource until its first use, because loading one imports hundreds of modules."""
 
-    def __init__(self, owner: Any, name: str, load: Callable[[], Any], wrap: Callable[[Any], None]) -> None:
-        @functools.cache
+    def __init__(self, owner: Any, name: str, load: Callable[[Any], Any], path: str, resources: Resources) -> None:
+        found: list[Any] = []
+
         def loaded() -> Any:
-            resource = load()
-            wrap(resource)
-            if vars(owner).get(name) is self:
-                vars(owner)[name] = resource
-            return resource
+            if not found:
+                resource = load(owner)
+                _wrap_resource(resource, path, resources)
+                found.append(resource)
+                if vars(owner).get(name) is self:
+                    vars(owner)[name] = found[0]
+            return found[0]
 
         object.__setattr__(self, "loaded", loaded)
 
@@ -121,21 +148,20 @@ def _patch_methods(resource: Any, methods: Mapping[str, Endpoint]) -> None:
         patch(resource, name, functools.partial(trace, endpoint=endpoint, finish=finish))
 
 
-def _wrapping_copies(method: Function, resources: Resources) -> Function:
-    return functools.wraps(method)(lambda *args, **kwargs: wrap_client(method(*args, **kwargs), resources))
+def _wrapped_copy(method: Function, resources: Resources, /, *args: Any, **kwargs: Any) -> Any:
+    return wrap_client(method(*args, **kwargs), resources)
 
 
 def _noting_response(method: Function) -> Function:
+    return functools.wraps(method)(lambda *args, **kwargs: _note_response(method, *args, **kwargs))
+
+
+def _note_response(method: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Asking for the raw response, the public way to its headers, would add a header to the request."""
-
-    @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = requesting.get()
-        if call is not None and call.is_requesting and not call.endpoint.is_framework:
-            call.response = kwargs.get("response")
-        return method(*args, **kwargs)
-
-    return wrapper
+    call = requesting.get()
+    if call is not None and call.is_requesting and not call.endpoint.is_framework:
+        call.response = kwargs.get("response")
+    return method(*args, **kwargs)
 
 
 def _traced_helper(method: Function, endpoint: Endpoint, finish: Callable[[Call, Any], Any]) -> Function:
