@@ -193,3 +193,15 @@ def test_views_and_round_trips():
     assert (prompt.name, prompt.id, prompt.load_info, prompt.options["model"]) == ("p", None, None, "m")
     assert Prompt.from_prompt_data("p", prompt.prompt_data).build(x=1) == prompt.build(x=1)
     assert pickle.loads(pickle.dumps(prompt)).build(x=1) == prompt.build(x=1)
+
+
+def test_a_missing_variable_is_blank_and_warned_of_once_for_each_prompt_and_name(caplog):
+    template = {"type": "completion", "content": "[{{typo}}{{typo}}{{user.nmae}}{{none}}{{#optional}}x{{/optional}}]"}
+    for name in ("warns", "warns", "warns too"):
+        prompt = Prompt.from_prompt_data(name, {"prompt": template, "options": {"model": "m"}})
+        assert prompt.build(user={"name": "Ada"}, none=None)["prompt"] == "[]"
+    assert [message.partition(",")[0] for message in caplog.messages] == [
+        f"The prompt {name!r} uses the variable {variable!r}"
+        for name in ("warns", "warns too")
+        for variable in ("typo", "user.nmae")
+    ]

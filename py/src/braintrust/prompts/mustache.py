@@ -7,7 +7,7 @@ read private attributes. A prompt has to reach the model as it does from the pla
 import json
 import re
 from collections import deque
-from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -35,16 +35,23 @@ class _Tag(NamedTuple):
 _Node = str | _Tag | _Partial
 
 
-def render(template: str, variables: Mapping[str, Any], *, strict: bool = False, as_json: bool = False) -> str:
-    """With `as_json` the template is JSON text, and a value that lands inside one of its strings stays inside it."""
+def render(
+    template: str, variables: Mapping[str, Any], on_missing: Callable[[str], None], *, strict: bool, as_json: bool
+) -> str:
+    """With `as_json` the template is JSON text, and a value that lands inside one of its strings stays inside it.
+
+    `on_missing` is told of each variable that is left blank because it was not given.
+    """
     if "{{" not in template:
         return template
     parts: list[str] = []
-    _write(_parse(template, as_json), [variables], strict, parts)
+    _write(_parse(template, as_json), [variables], strict, on_missing, parts)
     return "".join(parts)
 
 
-def _write(nodes: Sequence[_Node], scopes: list[Any], strict: bool, parts: list[str]) -> None:
+def _write(
+    nodes: Sequence[_Node], scopes: list[Any], strict: bool, on_missing: Callable[[str], None], parts: list[str]
+) -> None:
     for node in nodes:
         if isinstance(node, str):
             parts.append(node)
@@ -57,18 +64,20 @@ def _write(nodes: Sequence[_Node], scopes: list[Any], strict: bool, parts: list[
         if value is _MISSING:
             if strict:
                 raise ValueError(f"The prompt uses the variable {node.name!r}, which was not given")
+            if node.body is None:  # A section is how a template says that something is optional.
+                on_missing(node.name)
             value = None
         if node.body is None:
             text = value if type(value) is str else _as_text(value, node.name)
             parts.append(json.dumps(text, ensure_ascii=False)[1:-1] if node.in_json_string else text)
         elif node.inverted:
             if not _items(value):
-                _write(node.body, scopes, strict, parts)
+                _write(node.body, scopes, strict, on_missing, parts)
         elif value is True:
-            _write(node.body, scopes, strict, parts)
+            _write(node.body, scopes, strict, on_missing, parts)
         else:
             for item in _items(value):
-                _write(node.body, [item, *scopes], strict, parts)
+                _write(node.body, [item, *scopes], strict, on_missing, parts)
 
 
 def _look_up(path: tuple[str, ...], scopes: list[Any]) -> Any:

@@ -70,7 +70,8 @@ class Prompt:
     def build(self, /, **variables: Any) -> dict[str, Any]:
         """The arguments for a model call, with the variables filled in.
 
-        With `strict=True`, a variable that the template uses and that is not given is a ValueError.
+        With `strict=True`, a variable that the template uses and that is not given is a ValueError. Otherwise it
+        is left blank, with one warning.
         """
         record = self._record
         label = f"The prompt {record.get('slug')!r}"

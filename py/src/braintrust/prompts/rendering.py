@@ -1,7 +1,9 @@
 """Turns a stored prompt and its variables into the arguments of a model call."""
 
 import json
+import logging
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from . import mustache
@@ -61,7 +63,10 @@ class _Renderer:
     def text(self, template: str, as_json: bool = False) -> str:
         if self._is_literal:
             return template
-        return mustache.render(template, self._variables, strict=self._strict, as_json=as_json)
+        return mustache.render(template, self._variables, self._missing, strict=self._strict, as_json=as_json)
+
+    def _missing(self, name: str) -> None:
+        _warn_once(self._label, name)
 
     def message(self, message: Mapping[str, Any]) -> dict[str, Any]:
         """A stored null means "not set", and providers refuse it everywhere but in `content`."""
@@ -95,6 +100,13 @@ class _Renderer:
         if isinstance(value, list):
             return [self._strings(item) for item in value]
         return value
+
+
+@lru_cache(maxsize=4096)
+def _warn_once(label: str, name: str) -> None:
+    logging.getLogger("braintrust").warning(
+        "%s uses the variable %r, which was not given and is left blank. strict=True makes this an error.", label, name
+    )
 
 
 def _copy(value: Any) -> Any:
