@@ -108,6 +108,18 @@ def test_a_filtered_dataset_records_a_version_with_its_rows(braintrust_local, ed
     assert ran == inputs_at(version, _internal_btql=only) == [2]
 
 
+@pytest.mark.parametrize("refusal", REFUSALS[:2])
+def test_registering_on_a_filtered_dataset_needs_no_query(braintrust_local, editor, refusal):
+    only = {"filter": {"op": "ge", "left": {"op": "ident", "name": ["input"]}, "right": {"op": "literal", "value": 1}}}
+    dataset = braintrust.init_dataset("p", "d", _internal_btql=only)
+    braintrust_local.fault("btql", refusal, times=None)
+    version = braintrust.init("p", dataset=dataset).dataset_version
+    assert not braintrust_local.requests("btql")
+    braintrust_local.clear_faults()
+    edit(editor, "1", 0)
+    assert inputs(dataset) == inputs_at(version, _internal_btql=only) == [2, 1]
+
+
 def test_experiments_on_rows_that_were_read_before_record_their_version(editor, dataset):
     cases = inputs(dataset)
     for name in ("first", "second"):

@@ -219,7 +219,10 @@ class Dataset(Registered):
         """The rows, and the dataset at their version. Other users of this object do not affect either."""
         reading = copy.copy(self)
         reading._links = Links()
-        return self._at(reading._link(self._destination.account).version()), reading.fetch()
+        link = reading._link(self._destination.account)
+        # The read comes first, so that the version is found from its own rows.
+        next_page = reading._start_read(None, None)
+        return self._at(link.version()), Rows(lambda: next_page, self._prepare)
 
     def _prepare(self, page: list[Row]) -> list[Row]:
         # Old datasets have `output` in place of `expected`.

@@ -42,7 +42,10 @@ class Links:
     def version_for(self, link: Link, open_source: Callable[[], Source]) -> str | None:
         def settle() -> Snapshot:
             source, read = open_source(), self._last_read
-            return Snapshot(version_of(source, read)) if read and read.is_complete else take_snapshot(source)
+            if read and read.is_complete:
+                return Snapshot(version_of(source, read))
+            # Registering must not depend on queries. A version of all the rows serves for any part of them.
+            return Snapshot(take_snapshot(source.whole()).version) if source.is_query else take_snapshot(source)
 
         return link.snapshot.get(settle).version.id
 

@@ -29,6 +29,13 @@ class Source:
     id: str
     clauses: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_query(self) -> bool:
+        return not self.clauses.keys() <= {"limit"}
+
+    def whole(self) -> "Source":
+        return Source(self.account, self.kind, self.id)
+
 
 @dataclass
 class Digest:
@@ -65,7 +72,6 @@ class Reader:
         self._source = source
         self._version = version
         self._left: int | None = source.clauses.get("limit")
-        self._is_query = not source.clauses.keys() <= {"limit"}
         limit = self._left or _PAGE_ROWS
         if source.clauses.get("sort"):
             # A sorted query has no cursor, so its one page must hold every row.
@@ -74,7 +80,7 @@ class Reader:
             self._page_rows, self._may_shrink = min(batch_size or _PAGE_ROWS, self._left or 2**63), not batch_size
         self._pager: Pager[Row] = (
             paginate_query(self._query(None), lambda at: (self._read(at, "data"), self._asked), cursor)
-            if self._is_query
+            if source.is_query
             else paginate_events(lambda at: self._read(at, "events"), cursor, f"The fetch of the {source.kind}")
         )
         self._asked = self._page_rows
@@ -113,7 +119,7 @@ class Reader:
     def _request(self, cursor: str | None) -> RawPage:
         source = self._source
         pages = source.account.client.event_pages
-        if self._is_query:
+        if source.is_query:
             return pages.query(self._query(cursor), self._version)
         body = {"limit": self._page_rows, "cursor": cursor, "version": self._version}
         return pages.fetch(source.kind, source.id, {name: value for name, value in body.items() if value})

@@ -8,7 +8,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from braintrust._rows.xact_ids import last_xact_of_second
@@ -21,6 +20,7 @@ from .reading import Digest, Reader, Row, Source
 _KEPT_PAGES = 10
 _SCANS = 3
 _EXTRA_SECONDS = 5
+_ONE_SECOND = 1.0
 _log = logging.getLogger("braintrust")
 
 
@@ -39,7 +39,7 @@ class Snapshot(NamedTuple):
 
 def latest_version(source: Source) -> str:
     """The newest transaction of the whole object, or "0". It reads the rows only if the server refuses queries."""
-    return _ask_for_newest(source) or take_snapshot(Source(source.account, source.kind, source.id)).version.id or "0"
+    return _ask_for_newest(source, _EXTRA_SECONDS) or take_snapshot(source.whole()).version.id or "0"
 
 
 def take_snapshot(source: Source) -> Snapshot:
@@ -73,14 +73,16 @@ def _search(source: Source, read: Digest) -> Version | None:
             if _has_rows(source, candidate, read):
                 return Version(candidate, is_exact=True)
         except BraintrustAPIError as error:
-            _log.debug("Version %s of the %s could not be checked: %s", candidate, source.kind, error)
+            _log.warning("Version %s of %s %s could not be checked: %s", candidate, source.kind, source.id, error)
             return Version(candidate, is_exact=False)
     return None
 
 
 def _candidates(source: Source, read: Digest) -> Iterator[str]:
     yield str(read.newest)
-    if (newest := _ask_for_newest(source)) not in (None, str(read.newest)):
+    # The last candidate could gain writes until its second is over. The query gets that time and no more.
+    second_is_over = time.monotonic() + _ONE_SECOND
+    if (newest := _ask_for_newest(source, _ONE_SECOND)) not in (None, str(read.newest)):
         yield str(newest)
     if read.date is not None:
         from email.utils import parsedate_to_datetime
@@ -89,23 +91,23 @@ def _candidates(source: Source, read: Digest) -> Iterator[str]:
             second = int(parsedate_to_datetime(read.date).timestamp())
         except ValueError:
             return
-        time.sleep(1)  # Until that second is over, the version could still gain writes.
+        time.sleep(max(0, second_is_over - time.monotonic()))
         yield last_xact_of_second(second)
 
 
 def _has_rows(source: Source, version: str, read: Digest) -> bool:
     reader = Reader(source, version)
-    with _as_an_extra():
+    with call_options(timeout=_EXTRA_SECONDS, idempotent=False):
         # Once the rows are all there, a page with room saves the request for the empty page that ends a read.
         while reader.next_page() and not (reader.had_room and reader.digest.count >= read.count):
             pass
     return reader.digest == read
 
 
-def _ask_for_newest(source: Source) -> str | None:
+def _ask_for_newest(source: Source, seconds: float) -> str | None:
     queries, query = source.account.client.queries, newest_transaction(source.kind, source.id)
     try:
-        with _as_an_extra():
+        with call_options(deadline=seconds, idempotent=False):
             # A deletion shows only in the history.
             pages = [queries.query(query, audit_log=history, extra_body=ENGINE_HINTS) for history in (None, True)]
         return str(max((int(row["_xact_id"]) for page in pages for row in page["data"]), default=0))
@@ -120,7 +122,3 @@ def _nearest(source: Source, read: Digest) -> Version:
         *(source.kind, source.id, read.newest),
     )
     return Version(str(read.newest), is_exact=False)
-
-
-def _as_an_extra() -> AbstractContextManager[None]:
-    return call_options(timeout=_EXTRA_SECONDS, idempotent=False)
