@@ -78,3 +78,27 @@ def test_a_git_in_the_working_folder_is_not_run(braintrust_local, ancestors, mon
     monkeypatch.setenv("PATH", os.pathsep.join([".", "", os.environ["PATH"]]))
     assert braintrust.init("p").repo_info["branch"] == "main"
     assert not Path("ran").exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the remote's helper is a shell script")
+def test_the_remote_is_asked_at_registration_once_and_may_not_prompt(ancestors, tmp_path, monkeypatch):
+    asked, helper = tmp_path / "asked", tmp_path / "git-remote-probe"
+    helper.write_text(f'#!/bin/sh\necho "$GIT_TERMINAL_PROMPT [$GIT_ASKPASS] $SSH_ASKPASS_REQUIRE" >> {asked}\n')
+    helper.chmod(0o755)
+    git("push origin main:develop", "remote set-url origin probe::nowhere")
+    monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path), os.environ["PATH"]]))
+    monkeypatch.setenv("GIT_ASKPASS", "dialog")
+    braintrust.init("p")
+    assert not asked.exists()
+    assert ancestors() == ancestors() == []
+    assert asked.read_text() == "0 [] never\n"
+
+
+def test_the_ancestors_are_those_at_init_when_the_remote_is_asked_later(braintrust_local, ancestors, monkeypatch):
+    git("push origin main:trunk", "push origin main:develop")
+    first = git("rev-parse HEAD^").split()
+    experiment = braintrust.init("p")
+    commit("later")
+    monkeypatch.chdir("..")
+    assert experiment.id
+    assert braintrust_local.requests("postExperiment")[-1].json()["ancestor_commits"] == first

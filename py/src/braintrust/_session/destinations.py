@@ -16,7 +16,7 @@ from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, may_h
 from braintrust.api.options import call_options, current_options
 
 from .once import Once
-from .provenance import DatasetLink, git_fields, stored_version
+from .provenance import DatasetLink, git_fields, permitted_git, stored_version
 from .registration_file import SENT, UNSENT, RegistrationFile
 
 if TYPE_CHECKING:
@@ -133,7 +133,10 @@ class Destination:
             "base_experiment": self._base_experiment,
         }
         if self.known_id is None:
-            description |= {"git": self._git, "dataset": self._dataset and self._dataset.describe()}
+            git = self._git
+            if git and self.account.is_logged_in:
+                git = permitted_git(git, self.account.org.git_metadata)
+            description |= {"git": git, "dataset": self._dataset and self._dataset.describe()}
         return {name: value for name, value in description.items() if value}
 
     def write(self, row: dict[str, Any], mask: Callable[[Any], Any] | None) -> EncodedRow:

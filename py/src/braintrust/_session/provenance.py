@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from braintrust.api.client import BraintrustClient
 from braintrust.api.pagination import paginate
 
+from .ancestors import ancestor_commits
+
 
 class DatasetLink(NamedTuple):
     #: These two may make requests.
@@ -22,14 +24,19 @@ def allowed_git_fields(settings: Mapping[str, Any], among: Iterable[str]) -> set
     }
 
 
-def git_fields(git: Mapping[str, Any], policy: Mapping[str, Any] | None) -> dict[str, Any]:
+def permitted_git(git: Mapping[str, Any], policy: Mapping[str, Any] | None) -> dict[str, Any]:
     """The part of what was collected that the organization allows. Without its policy, the caller must have asked."""
     info = git["repo_info"]
     allowed = allowed_git_fields(policy, info) if policy else set(info) if git["was_asked_for"] else set()
-    fields = {"repo_info": {name: value for name, value in info.items() if name in allowed}} if allowed else {}
-    if "commit" in allowed and "ancestor_commits" in git:
-        fields["ancestor_commits"] = git["ancestor_commits"]
-    return fields
+    rest = git if "commit" in allowed else {"was_asked_for": git["was_asked_for"]}
+    return {**rest, "repo_info": {name: value for name, value in info.items() if name in allowed}}
+
+
+def git_fields(git: Mapping[str, Any], policy: Mapping[str, Any] | None) -> dict[str, Any]:
+    """For the body of a registration."""
+    git = permitted_git(git, policy)
+    fields = {"repo_info": git["repo_info"] or None, "ancestor_commits": ancestor_commits(git)}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def stored_version(client: BraintrustClient, org_name: str, dataset_id: str, link: Mapping[str, Any]) -> str | None:
