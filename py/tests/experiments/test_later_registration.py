@@ -68,6 +68,27 @@ def test_the_version_is_the_one_whose_rows_were_read(dataset, register_later, st
     assert (body["repo_info"]["branch"], body["ancestor_commits"]) == ("work", [])
 
 
+@pytest.mark.parametrize("read", ["list(dataset)", "pass"])
+def test_a_row_that_was_deleted_last_is_not_in_the_version(dataset, register_later, read):
+    dataset.insert(id="kept", input=2)
+    dataset.flush()
+    dataset.delete("row")
+    dataset.flush()
+    body = register_later(f"dataset = braintrust.init_dataset(dataset_id={dataset.id!r}); {read}; {OPEN}")
+    assert [row["id"] for row in braintrust.init_dataset("p", "d", version=body["dataset_version"])] == ["kept"]
+
+
+def test_the_outbox_has_no_git_field_that_a_known_policy_forbids(braintrust_local, register_later, tmp_path):
+    braintrust_local.git_metadata = {"collect": "some", "fields": ["branch"]}
+
+    def look():
+        stored = b"".join(path.read_bytes() for path in (tmp_path / "outbox").rglob("*") if path.is_file())
+        assert b"repo_info" in stored and b"Secret plans" not in stored
+
+    body = register_later("experiment = braintrust.init('p', 'e'); braintrust.login()", meanwhile=look)
+    assert body["repo_info"] == {"branch": "work"}
+
+
 @pytest.mark.parametrize("environment", [None, "staging"])
 def test_a_dataset_that_was_only_named_is_found(braintrust_local, dataset, register_later, environment):
     braintrust_local.assign_environment("dataset", dataset.id, "staging", "5")

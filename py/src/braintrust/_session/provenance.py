@@ -1,9 +1,11 @@
 """What an experiment ran on: its checkout and dataset. The outbox keeps both, for the process that registers it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from braintrust.api.client import BraintrustClient
+from braintrust.api.errors import BraintrustAPIError
 from braintrust.api.pagination import paginate
 
 from .ancestors import ancestor_commits
@@ -13,7 +15,8 @@ class DatasetLink(NamedTuple):
     #: These two may make requests.
     id: Callable[[], str]
     version: Callable[[], str | None]
-    #: What is known without one: the `destination`, and a `version`, an `environment` or the version to look `as_of`.
+    #: What is known without one: the `destination`, and a `version` or an `environment`. Failing those, the version
+    #: to look `as_of`, and if rows were `read`, their number and newest transaction.
     describe: Callable[[], dict[str, Any] | None]
 
 
@@ -46,10 +49,21 @@ def stored_version(client: BraintrustClient, org_name: str, dataset_id: str, lin
     if link.get("environment"):
         found = client.environment_objects.get("dataset", dataset_id, link["environment"], org_name=org_name)
         return str(found["object_version"])
-    # The program had read no rows. If there were none yet, they waited in the outbox too.
-    bodies: list[Any] = [{"limit": 1000, "version": link["as_of"]}, {"limit": 1000}]
-    for body in bodies:
+
+    def rows_at(version: str | None) -> tuple[int, int]:
+        """How many there are, and the newest transaction among them."""
+        body: Any = {"limit": 1000, "version": version} if version else {"limit": 1000}
         rows = paginate(client.openapi.datasets.post_dataset_id_fetch, dataset_id, body=body)
-        if newest := max((int(row["_xact_id"]) for row in rows), default=0):
-            return str(newest)
-    return None
+        transactions = [int(row["_xact_id"]) for row in rows]
+        return len(transactions), max(transactions, default=0)
+
+    count, newest = link.get("read") or rows_at(link["as_of"])
+    if not count and not link.get("read"):
+        count, newest = rows_at(None)  # The dataset's rows waited in the outbox too.
+    if not count:
+        return "0" if link.get("read") else None
+    with suppress(BraintrustAPIError):
+        # The newest row's version still has the rows that were deleted after it.
+        if rows_at(str(newest)) != (count, newest) == rows_at(link["as_of"]):
+            return str(link["as_of"])
+    return str(newest)

@@ -198,9 +198,10 @@ class Dataset(Registered):
         def describe() -> dict[str, Any] | None:
             if destination.known_id is None and destination.account is not account:
                 return None  # Under the experiment's key, the name would stand for another dataset.
+            is_pinned = self._version.value or self._environment
             return {
                 "destination": destination.describe(),
-                "version": self._version.value or (None if self._environment else self._links.known_version(link)),
+                **({"version": self._version.value} if is_pinned else self._links.known(link)),
                 "environment": self._environment,
                 "as_of": last_xact_of_second(int(time.time())),
             }

@@ -1,6 +1,7 @@
 """Keeps the version that an experiment records and the rows that the program reads in step."""
 
 from collections.abc import Callable
+from typing import Any
 
 from braintrust._session.once import Once
 
@@ -49,12 +50,12 @@ class Links:
 
         return link.snapshot.get(settle).version.id
 
-    def known_version(self, link: Link) -> str | None:
-        """The best that can be said without a request."""
+    def known(self, link: Link) -> dict[str, Any]:
+        """What can be said of the version without a request."""
         if link.snapshot.value is not None:
-            return link.snapshot.value.version.id
+            return {"version": link.snapshot.value.version.id}
         read = self._last_read
-        return str(read.newest) if read and read.is_complete and read.newest is not None else None
+        return {"read": [read.count, read.newest]} if read and read.is_complete and read.newest is not None else {}
 
     def start_read(self, source: Source, batch_size: int | None, cursor: str | None) -> NextPage:
         link = self._next_read
