@@ -71,7 +71,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [compat, test-packaging, "test-versions ARGS=--session=lowest"]
+        target: [compat, test-matrix, test-packaging, "test-versions ARGS=--session=lowest"]
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:

@@ -29,7 +29,8 @@ class Registered:
 
     def __getattr__(self, name: str) -> Any:
         # Libraries probe for private and special names, which must not cost a request.
-        if not name.startswith("_") and name in self.data:
+        # A property that raises AttributeError ends up here too, and must not be tried again and again.
+        if not (name.startswith("_") or hasattr(type(self), name)) and name in self.data:
             return self.data[name]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
