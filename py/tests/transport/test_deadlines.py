@@ -22,23 +22,37 @@ STALLS = {
     "chunks": drip(chunked(), b"1\r\n \r\n" * 1000),
     "continues": drip(b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 3000, 0.001),
 }
-# A call that missed its deadline would run into this, and not into a timeout of its own.
+# Only for a call that never ends. `times_out` checks how long each of its waits was allowed to be.
 pytestmark = pytest.mark.timeout(15)
 needs_backlog = pytest.mark.skipif(sys.platform != "linux", reason="only Linux stalls a connect to a full backlog")
 
 
 @contextlib.contextmanager
-def times_out():
-    with pytest.raises(BraintrustTransportError, match=r"timed out|deadline") as caught:
-        yield caught
-    assert caught.value.transient
+def times_out(within):
+    """The block must time out, and give none of its waits for a socket or a thread more than `within` seconds."""
+    caller, waits = threading.current_thread(), []
+
+    def noting(wait):
+        def noted(self, timeout=None):
+            if timeout is not None and threading.current_thread() is caller:
+                waits.append(timeout)
+            return wait(self, timeout)
+
+        return noted
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "settimeout", noting(socket.socket.settimeout))
+        patch.setattr(threading.Event, "wait", noting(threading.Event.wait))
+        with pytest.raises(BraintrustTransportError, match=r"timed out|deadline") as caught:
+            yield caught
+    assert caught.value.transient and max(waits, default=0) <= within + 1e-6
 
 
 @pytest.mark.parametrize("stall", STALLS)
 def test_the_deadline_ends_a_stalled_response(serve, connect, stall):
     server = serve(then=STALLS[stall])
     client = connect(server)
-    with times_out() as caught, call_options(deadline=0.15):
+    with times_out(0.15) as caught, call_options(deadline=0.15):
         read(client)
     assert caught.value.attempts == 1
 
@@ -52,7 +66,7 @@ def test_a_dripping_body_meets_the_attempt_timeout_and_is_retried(serve, connect
 def test_an_upload_that_nobody_reads_times_out(connect):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         client = connect(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        with times_out() as caught, call_options(timeout=0.3):
+        with times_out(0.3) as caught, call_options(timeout=0.3):
             client.openapi.projects.patch_project_id("p", body=b" " * 30_000_000)
     assert (caught.value.attempts, caught.value.request_sent) == (1, True)
 
@@ -60,15 +74,16 @@ def test_an_upload_that_nobody_reads_times_out(connect):
 def test_a_stalled_tls_handshake_times_out(connect, wire):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         client = connect(f"https://127.0.0.1:{listener.getsockname()[1]}", connect_timeout=0.05)
-        with times_out() as caught:
+        with times_out(0.15 if wire == "urllib3" else 60) as caught:
             unsafe_write(client)
     # `requests` reports it as a read timeout, which proves nothing.
     assert (caught.value.attempts, caught.value.request_sent) == ((4, False) if wire == "urllib3" else (1, True))
 
 
 @needs_backlog
-def test_a_connect_timeout_proves_that_an_unsafe_write_never_left(connect):
-    with stalled_port() as port, times_out() as caught:
+def test_a_connect_timeout_proves_that_an_unsafe_write_never_left(connect, wire):
+    # A session's connect runs on another thread, which the caller waits for as long as for the whole attempt.
+    with stalled_port() as port, times_out(0.15 if wire == "urllib3" else 60) as caught:
         unsafe_write(connect(f"http://127.0.0.1:{port}", connect_timeout=0.05))
     assert (caught.value.attempts, caught.value.request_sent) == (4, False)
 
@@ -87,13 +102,13 @@ def test_the_deadline_covers_name_resolution(connect, monkeypatch, cleanup):
     over = threading.Event()
     cleanup.callback(over.set)
     monkeypatch.setattr(socket, "getaddrinfo", lambda *args: over.wait(60) and [])
-    with times_out(), call_options(deadline=0.2):
+    with times_out(0.2), call_options(deadline=0.2):
         read(connect("http://api.test"))
 
 
 def test_the_deadline_covers_redirects_together(serve, connect):
     server = serve(then=lambda sock, seen: time.sleep(0.15) or redirect(302, seen.target + "x"))
-    with times_out(), call_options(deadline=0.4):
+    with times_out(0.4), call_options(deadline=0.4):
         read(connect(server))
     assert len(server.requests) <= 3
 
@@ -119,7 +134,7 @@ def test_the_deadline_covers_sleeps(serve, connect, clock):
 
 def test_a_passed_deadline_sends_nothing(serve, connect):
     server = serve()
-    with times_out() as caught, call_options(deadline=0.001):
+    with times_out(0) as caught, call_options(deadline=0.001):
         time.sleep(0.02)
         unsafe_write(connect(server))
     assert (server.connections, caught.value.request_sent) == ([], False)
@@ -154,11 +169,11 @@ def test_a_silent_stream_meets_its_idle_timeout(serve, connect):
     server = serve(chunked(b"first"))
     stream = invoke(connect(server), stream=True, idle_timeout=0.5)
     assert next(stream.chunks) == b"first"
-    with times_out():
+    with times_out(0.5):
         next(stream.chunks)
     assert len(server.requests) == 1
 
 
 def test_a_deadline_ends_a_stream_that_drips(serve, connect):
-    with times_out(), call_options(deadline=0.15):
+    with times_out(0.15), call_options(deadline=0.15):
         list(invoke(connect(serve(STALLS["chunks"])), stream=True).chunks)
