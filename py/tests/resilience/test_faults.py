@@ -1,12 +1,15 @@
 """One suite of faults on real sockets, for all seven native clients and both REST clients."""
 
 import asyncio
+import gzip
 import logging
 import pickle
+import random
 import socket
 import ssl
 import threading
 import time
+import zlib
 
 import pytest
 import trustme
@@ -260,3 +263,29 @@ def test_cancelling_frees_the_connection_the_slot_and_the_probe(serve, connect, 
     assert client.call("POST").status == 503
     assert client.wait(cancel())
     assert client.call("POST") == OK and len(server.requests) == 3
+
+
+@only_async
+def test_a_deadline_is_still_a_timeout_in_a_task_that_was_cancelled_before(serve, connect):
+    client = connect(serve(silence))
+
+    async def clean_up():
+        asyncio.current_task().cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await asyncio.sleep(0)
+        with call_options(deadline=0.05), pytest.raises(BraintrustTransportError) as caught:
+            await client.acall()
+        return caught.value.kind
+
+    assert client.wait(clean_up()) == "deadline"
+
+
+@pytest.mark.parametrize("name", ["async rest"])
+@pytest.mark.parametrize("from_storage", [False, True])
+def test_a_large_body_is_not_unpacked_on_the_loop(serve, connect, monkeypatch, from_storage):
+    text, threads, inflater = random.Random(0).randbytes(100_000).hex(), [], zlib.decompressobj
+    page = reply(body=gzip.compress(f'"{text}"'.encode()), headers={} if from_storage else {"Content-Encoding": "gzip"})
+    server = serve(redirect(303, serve(page).url + "/page") if from_storage else page)
+    monkeypatch.setattr(zlib, "decompressobj", lambda *a: threads.append(threading.current_thread()) or inflater(*a))
+    assert connect(server).call() == (200, text)
+    assert threads and threading.current_thread() not in threads

@@ -164,3 +164,23 @@ def test_closing_a_stream_wakes_the_thread_that_reads_it(serve, connect):
         stream.close()
         assert rest.result(timeout=10) == []
     assert read(client) == {"ok": True}
+
+
+def test_a_stream_gives_what_has_arrived_wherever_its_chunks_are_split(serve, connect):
+    pieces = [b"a", b"\r\n2\r\nbb\r\n", b"c" * 17]
+    head, body = chunked(*pieces), b"3;note=1\r\nddd\r\n001\r\ne\r\n0\r\nX-Trailer: 1\r\n\r\n"
+    whole, server = head + body, serve()
+    client = connect(server)
+    for cut in range(len(chunked(b"a")), len(whole) - 1):
+        server.steps.append(whole[:cut])
+        chunks = invoke(client, stream=True).chunks
+        first = next(chunks)
+        server.connections[-1].sendall(whole[cut:])
+        assert first + b"".join(chunks) == b"".join(pieces) + b"ddde", cut
+    assert len(server.connections) == 1
+
+
+@pytest.mark.parametrize("wire", ["urllib3"])
+def test_chunks_that_arrive_together_are_read_together(serve, connect):
+    server = serve(chunked(b"a", b"b", b"c")[:-2])
+    assert next(invoke(connect(server), stream=True).chunks) == b"abc"

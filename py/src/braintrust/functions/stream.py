@@ -166,8 +166,12 @@ class BraintrustStream:
         return self
 
     def __next__(self) -> BraintrustStreamChunk:
+        position, arrived = self._position, self._source.arrived
+        if position < len(arrived) and not self._is_closed:
+            self._position = position + 1
+            return arrived[position]
         try:
-            chunk = None if self._is_closed else self._source.at(self._position)
+            chunk = None if self._is_closed else self._source.at(position)
         except Exception:
             if not self._is_closed:
                 raise

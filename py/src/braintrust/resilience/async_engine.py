@@ -16,7 +16,7 @@ GRACE = 0.01
 class Timer:
     """Ends its block with TimeoutError after `seconds`. Python 3.10 has no `asyncio.timeout`."""
 
-    __slots__ = ("_expired", "_handle", "_seconds", "_task")
+    __slots__ = ("_cancelling", "_expired", "_handle", "_seconds", "_task")
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -27,7 +27,10 @@ class Timer:
         if self._seconds <= 0:
             raise TimeoutError("timed out")
         if self._seconds != math.inf:
-            self._task: Any = asyncio.current_task()
+            task: Any = asyncio.current_task()
+            self._task = task
+            # A task that cleans up after being cancelled still counts that cancellation.
+            self._cancelling = task.cancelling() if sys.version_info >= (3, 11) else 0
             self._handle = asyncio.get_running_loop().call_later(self._seconds, self._expire)
 
     def _expire(self) -> None:
@@ -38,7 +41,7 @@ class Timer:
         if self._handle is not None:
             self._handle.cancel()
         if self._expired:
-            is_also_cancelled = sys.version_info >= (3, 11) and self._task.uncancel() > 0
+            is_also_cancelled = sys.version_info >= (3, 11) and self._task.uncancel() > self._cancelling
             if kind is asyncio.CancelledError and not is_also_cancelled:
                 raise TimeoutError("timed out") from None
 

@@ -81,7 +81,7 @@ class Call(Generic[R]):
         if source is not None and not options.delivering and (ambient := source()) is not None:
             left = min(left, ambient)
         self._caller_deadline = now + left
-        self._deadline = now + min(left, policy.max_elapsed_time)
+        self._deadline = now + (left if left < policy.max_elapsed_time else policy.max_elapsed_time)
 
     def _exchange(self) -> Flow[R]:
         """Send the request and follow its redirects. Raises AttemptError."""
@@ -182,7 +182,7 @@ class Call(Generic[R]):
         now, idle = self._engine.clock(), self._idle_timeout
         if idle is None:
             idle, left = self._policy.timeout, self._deadline - now
-            allowed = min(idle, left)
+            allowed = idle if idle < left else left
         else:
             allowed = left = self._caller_deadline - now
         self._is_cut_short = left < idle - _CLOCK_SLACK
@@ -272,7 +272,8 @@ class Call(Generic[R]):
         if failure is not None and error is not None and breaker.counts(failure, self._status):
             self._announce(breaker.fail(ticket, error, self._engine.clock()))
         elif self._status is not None:
-            self._announce(breaker.succeed(ticket))
+            if state := breaker.succeed(ticket):
+                self._announce(state)
         else:
             breaker.abandon(ticket)
 

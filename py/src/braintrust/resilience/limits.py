@@ -33,7 +33,9 @@ class Limits:
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError("timed out")
-        return min(left, longest, LONGEST_WAIT)
+        # This runs for every read and write, and `min` takes several times as long.
+        seconds = left if left < longest else longest
+        return seconds if seconds < LONGEST_WAIT else LONGEST_WAIT
 
 
 #: The library picks the connection, so an attempt's limits reach it through the context.

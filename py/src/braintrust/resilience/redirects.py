@@ -25,6 +25,11 @@ def redirect_target(url: str, location: str | None) -> tuple[str, str] | None:
     return None if origin is None else (target, origin)
 
 
+def is_downgrade(origin: str, target: str) -> bool:
+    """Whether a redirect from `origin` to the origin `target` gives up TLS."""
+    return origin.startswith("https:") and not target.startswith("https:")
+
+
 def private_headers(names: Iterable[str]) -> set[str]:
     """Those of `names` that must not go to another origin."""
     return {name for name in names if name.lower() not in _HARMLESS}

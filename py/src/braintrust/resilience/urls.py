@@ -28,7 +28,8 @@ _origin_of_prefix = lru_cache(maxsize=256)(origin_of)
 
 def request_origin(url: str) -> str | None:
     """`origin_of`, at a fraction of the cost for a server that was called before."""
-    return _origin_of_prefix("/".join(url.split("/", 3)[:3]))
+    path = url.find("/", len("https://"))
+    return _origin_of_prefix(url if path < 0 else url[:path])
 
 
 def checked_base_url(name: str, url: str) -> str:

@@ -10,6 +10,7 @@ from braintrust.resilience.failures import AttemptError
 from braintrust.resilience.redirects import (
     KEEP_METHOD,
     REDIRECT_STATUSES,
+    is_downgrade,
     private_headers,
     redirect_target,
     too_many_redirects,
@@ -18,7 +19,6 @@ from braintrust.resilience.redirects import (
 from .messages import Response
 from .wire.exchange import Exchange, Wire
 from .wire.signed import send_signed
-from .wire.unpacking import gunzip_within
 
 _CURSOR = "x-bt-cursor"
 
@@ -53,7 +53,7 @@ def send_following(
         if response.status not in KEEP_METHOD:
             body = None
     if first is not None and is_api_call:
-        _restore_page(first, response, exchange.max_bytes)
+        yield from _restore_page(wire, first, response, exchange.max_bytes)
     return response
 
 
@@ -66,7 +66,7 @@ def _next_exchange(exchange: Exchange, response: Response, is_read: bool) -> Exc
     if target is None:
         return None
     url, origin = target
-    if exchange.origin.startswith("https:") and not origin.startswith("https:"):
+    if is_downgrade(exchange.origin, origin):
         return None
     headers = dict(exchange.headers)
     if origin != exchange.origin and exchange.has_key:
@@ -81,9 +81,9 @@ def _next_exchange(exchange: Exchange, response: Response, is_read: bool) -> Exc
     return replace(exchange, method=method, origin=origin, url=url, headers=headers, sent=True)
 
 
-def _restore_page(redirect: Response, page: Response, limit: int) -> None:
+def _restore_page(wire: Wire, redirect: Response, page: Response, limit: int) -> Flow[None]:
     """A large page comes from storage as a gzip file, which need not be labelled as one and has no cursor header."""
     if page.body.startswith(b"\x1f\x8b"):
-        page.body = gunzip_within(page.body, limit)
+        page.body = yield partial(wire.gunzip, page.body, limit)
     if cursor := redirect.headers.get(_CURSOR):
         page.headers = {_CURSOR: cursor, **{name.lower(): value for name, value in page.headers.items()}}

@@ -42,7 +42,8 @@ class AiohttpCall(NativeCall):
     ) -> None:
         self._session, self._target, self._own_settings = session, url, settings
         theirs = settings.pop("middlewares")
-        self._middlewares = (self._on_request, *theirs, self._withhold) if theirs else (self._on_request,)
+        has_hooks = theirs or session.trace_configs
+        self._middlewares = (self._on_request, *theirs, self._after_hooks) if has_hooks else (self._on_request,)
         own: tuple[float | None, float | None] = (None, None)
         if (timeout := settings.pop("timeout", None)) is not None:
             timeout = timeout if isinstance(timeout, aiohttp.ClientTimeout) else aiohttp.ClientTimeout(timeout)
@@ -57,7 +58,7 @@ class AiohttpCall(NativeCall):
         super().__init__(engine, method, str(url), origin, nothing_to_rewind if is_replayable else None, own)
 
     def _start(self, headers: dict[str, str]) -> None:
-        self._settings, self._is_first = self._own_settings, True
+        self._settings, self._is_first, self._was_answered = self._own_settings, True, False
         if headers:
             merged: CIMultiDict[str] = CIMultiDict(self._settings.get("headers") or ())
             merged.extend({name: value for name, value in as_utf8(headers).items() if name not in merged})
@@ -65,8 +66,19 @@ class AiohttpCall(NativeCall):
 
     async def _send(self) -> Reply:
         try:
+            response = await self._request()
+        except AttemptError as error:
+            # A middleware or a trace callback may fail in a request of its own, after ours was answered.
+            error.sent |= self._was_answered
+            raise
+        if self._reading is not None and response.ok:
+            return await self._read_again(response)
+        return Reply(response.status, response.headers, response, not response.content.is_eof())
+
+    async def _request(self) -> Any:
+        try:
             with Timer(self._limits.time_left() + GRACE):
-                response = await aiohttp.ClientSession.request(
+                return await aiohttp.ClientSession.request(
                     self._session,
                     self._method,
                     self._target,
@@ -83,9 +95,6 @@ class AiohttpCall(NativeCall):
             if isinstance(error, aiohttp.InvalidURL):
                 raise
             raise classify(error) from error
-        if self._reading is not None and response.ok:
-            return await self._read_again(response)
-        return Reply(response.status, response.headers, response, not response.content.is_eof())
 
     def _on_request(self, request: Any, handler: Any) -> Any:
         if self._is_first:
@@ -94,6 +103,11 @@ class AiohttpCall(NativeCall):
         if not self._may_follow(str(request.url), keeps_body=False):
             self._left_origin = True
         return self._withhold(request, partial(send_once, handler=handler))
+
+    async def _after_hooks(self, request: Any, handler: Any) -> Any:
+        response = await self._withhold(request, handler)
+        self._was_answered = True
+        return response
 
     def _withhold(self, request: Any, handler: Any) -> Any:
         if self._left_origin:

@@ -15,7 +15,7 @@ from braintrust.resilience.failures import AttemptError, FailureKind
 from braintrust.resilience.limits import Limits
 from braintrust.resilience.options import current_options
 from braintrust.resilience.policies import RetryMode
-from braintrust.resilience.redirects import REDIRECT_STATUSES, too_many_redirects
+from braintrust.resilience.redirects import REDIRECT_STATUSES, is_downgrade, too_many_redirects
 from braintrust.resilience.retry import Failure, Stop
 from braintrust.resilience.urls import origin_of, redacted_url, request_origin
 
@@ -63,6 +63,8 @@ class NativeCall(Call[Reply]):
     #: Redirects followed in this attempt, and whether one of them went to another origin.
     _hops = 0
     _left_origin = False
+    #: Where the last of those redirects led.
+    _hop_origin = ""
 
     def __init__(
         self,
@@ -144,10 +146,13 @@ class NativeCall(Call[Reply]):
         origin = origin_for(url)
         if origin is None or (keeps_body and self._rewind is None):
             return False
+        if is_downgrade(self._hop_origin if self._hops else self._origin, origin):
+            advice = f"To use {origin} without TLS, call it directly"
+            raise AttemptError(FailureKind.PROTOCOL, "refused a redirect from HTTPS to HTTP", advice=advice)
         limit = self._engine.config.max_redirects
         if self._hops >= limit:
             raise too_many_redirects(limit)
-        self._hops += 1
+        self._hops, self._hop_origin = self._hops + 1, origin
         self._redirects += 1
         self._left_origin |= origin != self._origin
         return True
@@ -188,7 +193,8 @@ class NativeCall(Call[Reply]):
         broken.__cause__ = cause
         if self._limits.time_left() <= 0:
             broken.kind = FailureKind.DEADLINE
-        error = self._error(broken, self._note_failure(broken), Stop.UNSAFE)
+        stop = Stop.UNSAFE if self._mode is RetryMode.NONE else Stop.DISABLED
+        error = self._error(broken, self._note_failure(broken), stop)
         self._finish(error)
         return error
 

@@ -94,8 +94,7 @@ class HttpxCall(NativeCall):
         if following is None or not self._may_follow(str(following.url), following.stream is self._original.stream):
             return False
         if self._left_origin:
-            for name in private_headers(following.headers):
-                del following.headers[name]
+            following.headers = _harmless_headers(self._httpx.Headers)(following.headers)
         self._request = following
         self._history.append(reply.response)
         return True
@@ -113,10 +112,36 @@ class HttpxCall(NativeCall):
         elif isinstance(error, httpx.RemoteProtocolError) and "disconnected" not in str(error):
             hint = FailureKind.PROTOCOL
         never_left = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError)
-        return classify(error, hint, sent=self._limits.sent and not never_left, in_body=in_body)
+        # A hook or an auth flow may fail in a request of its own, after ours was answered.
+        is_foreign = isinstance(error, httpx.RequestError) and _request_of(error) is not self._request
+        return classify(error, hint, sent=is_foreign or (self._limits.sent and not never_left), in_body=in_body)
 
     def _decorate(self, error: Any) -> None:
         error.request = self._original
+
+
+@cache
+def _harmless_headers(library_type: Any) -> Any:
+    class HarmlessHeaders(library_type):  # type: ignore[misc]
+        """The library's headers, read without the private ones, which a request hook may add again."""
+
+        def __init__(self, headers: Any) -> None:
+            super().__init__(headers)
+            for name in private_headers(self):
+                del self[name]
+
+        @property
+        def raw(self) -> Any:
+            return [pair for pair in super().raw if not private_headers([pair[0].decode("latin-1")])]
+
+    return HarmlessHeaders
+
+
+def _request_of(error: Any) -> Any:
+    try:
+        return error.request
+    except RuntimeError:  # How httpx says that there is none.
+        return None
 
 
 class WatchedBody:

@@ -92,8 +92,9 @@ def _trace(event: str, info: dict[str, Any]) -> None:
     elif event.endswith(_CONNECTED):
         stream = info["return_value"]
         stream.read, stream.write = partial(_read, stream.read), partial(_write, stream.write)
+        stream.start_tls = partial(_start_tls, stream.start_tls)
     elif event == "connection.connect_tcp.started":
-        _wait_for_dns(info["host"], info["port"])
+        _prepare_connect(info)
 
 
 def _trace_both(theirs: Callable[[str, dict[str, Any]], object], event: str, info: dict[str, Any]) -> None:
@@ -101,16 +102,19 @@ def _trace_both(theirs: Callable[[str, dict[str, Any]], object], event: str, inf
     _trace(event, info)
 
 
-def _wait_for_dns(host: str, port: int) -> None:
-    """httpcore's own lookup has no timeout, so it starts only once the resolver has answered ours."""
+def _prepare_connect(arguments: dict[str, Any]) -> None:
+    """httpcore's lookup has no timeout, and its connect timeout starts anew for each address that it finds."""
     with contextlib.suppress(ValueError):
-        ipaddress.ip_address(host)
+        ipaddress.ip_address(arguments["host"])
         return
     limits = current_limits.get()
     limits.sent = False
-    lookup = partial(socket.getaddrinfo, host, port, 0, socket.SOCK_STREAM)
+    lookup = partial(socket.getaddrinfo, arguments["host"], arguments["port"], 0, socket.SOCK_STREAM)
     with contextlib.suppress(socket.gaierror):  # httpcore will report it.
-        run_within(limits.patience(limits.connect_timeout), lookup, lambda _: None)
+        found = run_within(limits.patience(limits.connect_timeout), lookup, lambda _: None)
+        arguments["timeout"] = min(limits.connect_timeout, limits.patience() / max(1, len(found)))
+        if len(found) == 1:
+            arguments["host"], arguments["port"] = found[0][4][:2]
     limits.sent = True
 
 
@@ -119,10 +123,17 @@ def _patience(timeout: float | None) -> float | None:
     return timeout if limits is None else limits.patience(timeout or LONGEST_WAIT)
 
 
+def _start_tls(start: Callable[..., Any], *args: Any, timeout: float | None = None, **kwargs: Any) -> Any:
+    return start(*args, timeout=_patience(timeout), **kwargs)
+
+
 def _read(read: Callable[[int, float | None], bytes], max_bytes: int, timeout: float | None = None) -> bytes:
     return read(max_bytes, _patience(timeout))
 
 
 def _write(write: Callable[[bytes, float | None], None], buffer: bytes, timeout: float | None = None) -> None:
-    for start in range(0, len(buffer), _SEND_SIZE):
-        write(buffer[start : start + _SEND_SIZE], _patience(timeout))
+    if len(buffer) > _SEND_SIZE:
+        for start in range(0, len(buffer), _SEND_SIZE):
+            _write(write, buffer[start : start + _SEND_SIZE], timeout)
+    elif buffer:
+        write(buffer, _patience(timeout))

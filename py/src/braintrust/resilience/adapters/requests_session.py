@@ -103,8 +103,9 @@ class _Call(Urllib3Call):
 
     def _keeps_time(self) -> bool:
         url, proxies = self._request.url, self._settings.get("proxies", self._session.proxies)
-        is_ours = type(self._session.get_adapter(url)) is _TimedAdapter
-        return is_ours and not any(map(_is_socks, (proxies or {}).values())) and super()._keeps_time()
+        if proxies and any(map(_is_socks, proxies.values())):
+            return False
+        return type(self._session.get_adapter(url)) is _TimedAdapter and pools.pools_keep_time()
 
     def _send_and_read(self) -> Reply:
         error = None
@@ -126,11 +127,15 @@ class _Call(Urllib3Call):
         if not self._stream:
             self._in_body = True
             _ = response.content
-        response.history = [*self._history, *response.history]
+        if self._history:
+            response.history = [*self._history, *response.history]
         return Reply(response.status_code, response.headers, response, self._stream, error)
 
-    def _never_left(self, error: BaseException) -> bool:
-        return never_left(self._session, self._request.url, error)
+    def _was_sent(self, error: BaseException) -> bool:
+        # A hook may fail in a request of its own, after ours was answered.
+        if getattr(error, "request", None) not in (None, self._request):
+            return True
+        return self._limits.sent and not never_left(self._session, self._request.url, error)
 
     def _redirect(self, reply: Reply) -> bool:
         following = reply.response.next

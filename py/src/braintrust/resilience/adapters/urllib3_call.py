@@ -26,16 +26,15 @@ def own_timeouts(timeout: Any) -> tuple[float | None, float | None]:
 
 class Urllib3Call(NativeCall):
     _in_body = _is_timed = False
-
-    def _keeps_time(self) -> bool:
-        """Whether the request will go over one of our connections."""
-        return pools.pools_keep_time()
+    #: Whether the request will go over one of our connections.
+    _keeps_time = staticmethod(pools.pools_keep_time)
 
     def _send_and_read(self) -> Reply:
         """Send one request, and set `_in_body` before reading its body."""
         raise NotImplementedError
 
-    def _never_left(self, error: BaseException) -> bool:
+    def _was_sent(self, error: BaseException) -> bool:
+        """False only if `error` proves that the request never left."""
         raise NotImplementedError
 
     def _send(self) -> Reply:
@@ -45,8 +44,7 @@ class Urllib3Call(NativeCall):
         except LIBRARY_ERRORS as error:
             if not isinstance(error, self._errors.family | TimeoutError):
                 raise  # The caller's own mistake, or an error of one of its hooks.
-            sent = self._limits.sent and not self._never_left(error)
-            raise classify(error, sent=sent, in_body=self._in_body) from error
+            raise classify(error, sent=self._was_sent(error), in_body=self._in_body) from error
 
     def _watch_raw(self, raw: Any) -> None:
         weakref.finalize(raw, self.end_stream).atexit = False

@@ -66,9 +66,12 @@ class _Call(Urllib3Call):
                 "The engine owns the retries of this client. Use a RetryPolicy, or retries=False for none."
             )
         self._may_retry = retries is None
-        self._manager, self._follows, self._settings = manager, redirect, settings
+        # To urllib3, a redirect is one of the retries.
+        self._follows = redirect and (retries is None or bool(getattr(retries, "redirect", None)))
+        self._manager, self._settings = manager, settings
         self._stream = not settings.pop("preload_content", True)
-        self._own_headers = settings.pop("headers", None) or manager.headers
+        headers = settings.pop("headers", None)
+        self._own_headers = manager.headers if headers is None else headers
         self._own_body = body = settings.pop("body", None)
         super().__init__(engine, method, url, origin, rewinder(body), own_timeouts(settings.pop("timeout", None)))
 
@@ -100,8 +103,8 @@ class _Call(Urllib3Call):
             _ = response.data
         return Reply(response.status, response.headers, response, self._stream)
 
-    def _never_left(self, error: BaseException) -> bool:
-        return came_before_sending(error)
+    def _was_sent(self, error: BaseException) -> bool:
+        return self._limits.sent and not came_before_sending(error)
 
     def _redirect(self, reply: Reply) -> bool:
         target = redirect_target(self._next_url, reply.headers.get("location"))

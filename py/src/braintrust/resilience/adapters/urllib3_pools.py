@@ -6,7 +6,6 @@ keeps the deadline from outside.
 """
 
 import http.client
-import io
 import math
 import select
 import socket
@@ -19,9 +18,11 @@ from urllib.parse import unquote, urlsplit
 import urllib3
 from urllib3.connectionpool import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3.exceptions import ConnectTimeoutError
+from urllib3.poolmanager import key_fn_by_scheme
 
 from braintrust.resilience.limits import Limits, current_limits, run_within
 
+from .timed_response import TimedResponse, set_timeout
 from .urllib3_failures import WriteTimeoutError
 
 if TYPE_CHECKING:
@@ -40,47 +41,17 @@ NO_RETRIES = urllib3.Retry(total=False)
 inherited_pools: list[object] = []
 
 
-def _set_timeout(sock: "socket.socket", limits: Limits) -> None:
-    """Setting it is a system call, so one that is right to a few milliseconds stays."""
-    seconds = limits.patience(limits.idle_timeout)
-    if not 0 <= (sock.gettimeout() or math.inf) - seconds < 0.005:
-        sock.settimeout(seconds)
-
-
-class _DeadlineReader(io.RawIOBase):
-    """Stands in for the socket that a response is read from, and is the file that it makes."""
-
-    def __init__(self, sock: "socket.socket", limits: Limits) -> None:
-        self._raw = sock.makefile("rb", buffering=0)
-        self._sock = sock
-        self._limits = limits
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        _set_timeout(self._sock, self._limits)
-        return self._raw.readinto(buffer) or 0
-
-    def fileno(self) -> int:
-        return self._sock.fileno()
-
-    def close(self) -> None:
-        self._raw.close()
-        super().close()
-
-
 class _Deadlines(_Base):
-    _limits: Limits
+    """Without current limits it is a plain connection: a caller may use a client's pool or adapter directly."""
+
+    _limits: Limits | None = None
     _last_used = 0.0
 
     @property
     def is_connected(self) -> bool:
         # An idle connection may have been dropped by a NAT, or be closing just now, without any sign of it.
-        if time.monotonic() - self._last_used >= current_limits.get().max_idle_age:
+        limits = current_limits.get(None)
+        if limits is not None and time.monotonic() - self._last_used >= limits.max_idle_age:
             return False
         if hasattr(select, "poll") or self.sock is None:
             return super().is_connected
@@ -88,7 +59,9 @@ class _Deadlines(_Base):
         return not select.select([self.sock], [], [], 0)[0]
 
     def connect(self) -> None:
-        limits = self._limits = current_limits.get()
+        limits = self._limits = current_limits.get(None)
+        if limits is None:
+            return super().connect()
         limits.sent = False
         try:
             self.timeout = limits.patience(limits.connect_timeout)
@@ -99,29 +72,35 @@ class _Deadlines(_Base):
             raise ConnectTimeoutError(f"Connecting to {self.host} timed out") from error
 
     def request(self, *args: Any, **kwargs: Any) -> None:
-        limits = self._limits = current_limits.get()
-        if self.sock is None:
-            self.connect()
-        self.timeout = limits.patience(limits.idle_timeout)
-        limits.sent = True
+        limits = self._limits = current_limits.get(None)
+        if limits is not None:
+            if self.sock is None:
+                self.connect()
+            self.timeout = limits.patience(limits.idle_timeout)
+            limits.sent = True
         super().request(*args, **kwargs)
 
     def send(self, data: Any) -> None:
-        limits = self._limits
-        view = memoryview(data) if len(data) > _SEND_SIZE else data
-        for start in range(0, len(view), _SEND_SIZE):
-            _set_timeout(self.sock, limits)
-            try:
-                super().send(view[start : start + _SEND_SIZE])
-            except TimeoutError as error:
-                raise WriteTimeoutError("timed out") from error
+        if (limits := self._limits) is None:
+            return super().send(data)
+        if len(data) > _SEND_SIZE:
+            for start in range(0, len(data), _SEND_SIZE):
+                self.send(memoryview(data)[start : start + _SEND_SIZE])
+            return
+        set_timeout(self.sock, limits)
+        try:
+            super().send(data)
+        except TimeoutError as error:
+            raise WriteTimeoutError("timed out") from error
 
     def response_class(self, sock: "socket.socket", *args: Any, **kwargs: Any) -> http.client.HTTPResponse:  # type: ignore[override]
-        reader: Any = _DeadlineReader(sock, self._limits)
-        return http.client.HTTPResponse(reader, *args, **kwargs)
+        if self._limits is None:
+            return http.client.HTTPResponse(sock, *args, **kwargs)
+        return TimedResponse(sock, self._limits, *args, **kwargs)
 
     def getresponse(self) -> Any:
-        self.timeout = self.sock.gettimeout() if self.sock else None
+        if self._limits is not None:
+            self.timeout = self.sock.gettimeout() if self.sock else None
         response = super().getresponse()
         self._last_used = time.monotonic()
         return response
@@ -154,6 +133,20 @@ class SecurePool(HTTPSConnectionPool):
 
 def use_timed_pools(manager: urllib3.PoolManager) -> None:
     manager.pool_classes_by_scheme = {"http": Pool, "https": SecurePool}
+    manager.key_fn_by_scheme = {scheme: _remembering(make) for scheme, make in key_fn_by_scheme.items()}
+
+
+def _remembering(make_key: Callable[[dict[str, Any]], Any]) -> Any:
+    """urllib3 works out a pool's key from thirty settings for every request, and mostly from the same ones."""
+    cached = lru_cache(maxsize=32)(lambda settings: make_key(dict(settings)))
+
+    def key(settings: dict[str, Any]) -> Any:
+        try:
+            return cached(tuple(settings.items()))
+        except TypeError:  # Such as a proxy's headers, which cannot be hashed.
+            return make_key(settings)
+
+    return key
 
 
 def pool_manager(proxy: str | None, **settings: Any) -> urllib3.PoolManager:

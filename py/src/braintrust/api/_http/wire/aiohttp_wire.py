@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from braintrust._runtime.threads import in_background
+from braintrust._runtime.threads import in_background, in_thread
 from braintrust.api._http.messages import Response, Stream
 from braintrust.resilience import network
 from braintrust.resilience.adapters.aiohttp_failures import LIBRARY_ERRORS, classify, send_once, timeouts
@@ -21,9 +21,11 @@ from braintrust.resilience.config import ClientConfig
 from braintrust.resilience.failures import AttemptError
 from braintrust.resilience.headers import as_utf8
 
-from .exchange import Exchange, Wire, WireChoice, too_large
-from .unpacking import gunzip_within
+from .exchange import Exchange, Wire, WireChoice
+from .unpacking import gunzip_within, too_large
 
+# Up to this many compressed bytes, a thread would cost more than the work that it takes off the loop.
+_QUICK_TO_UNPACK = 32 * 1024
 _UNCLOSED = "An async Braintrust client was not closed. Use `async with`, or `await client.close()`."
 _OTHER_LOOP = (
     "This async Braintrust client is in use on another event loop. Make one client for each loop (each "
@@ -31,7 +33,7 @@ _OTHER_LOOP = (
 )
 
 
-class AiohttpWire(WireChoice):
+class AiohttpWire(WireChoice, Wire):
     def __init__(self, config: ClientConfig) -> None:
         #: By the seconds for which each keeps an idle connection, which aiohttp cannot vary between requests.
         self._sessions: dict[float, aiohttp.ClientSession] = {}
@@ -86,6 +88,9 @@ class AiohttpWire(WireChoice):
             if isinstance(error, LIBRARY_ERRORS):
                 raise classify(error, in_body=raw is not None, sent=exchange.sent) from error
             raise
+
+    def gunzip(self, packed: bytes, limit: int) -> Any:
+        return _gunzip(packed, limit)
 
     def _find_route(self, origin: str) -> "asyncio.Future[dict[str, Any]]":
         # Loading certificates and asking the system for its proxies would both block the loop.
@@ -145,7 +150,12 @@ async def _whole_body(raw: aiohttp.ClientResponse, exchange: Exchange) -> bytes:
     if len(body) > limit:
         raise too_large(limit)
     is_packed = not exchange.stream and raw.headers.get("content-encoding") in ("gzip", "deflate")
-    return gunzip_within(body, limit) if is_packed else body
+    return await _gunzip(body, limit) if is_packed else body
+
+
+async def _gunzip(packed: bytes, limit: int) -> bytes:
+    unpack = partial(gunzip_within, packed, limit)
+    return unpack() if len(packed) <= _QUICK_TO_UNPACK else await in_thread(unpack)
 
 
 async def _arriving(raw: aiohttp.ClientResponse, exchange: Exchange) -> AsyncIterator[bytes]:

@@ -13,8 +13,8 @@ from braintrust.api._http.messages import Response, Stream
 from braintrust.resilience.adapters.urllib3_failures import LIBRARY_ERRORS, classify
 from braintrust.resilience.failures import AttemptError, FailureKind
 
-from .exchange import Exchange, too_large
-from .unpacking import READ_SIZE as READ_SIZE, gunzip, join_within
+from .exchange import Exchange
+from .unpacking import READ_SIZE as READ_SIZE, gunzip, join_within, too_large
 
 
 def finish(status: int, headers: Mapping[str, str], chunks: Iterator[bytes], raw: Any, exchange: Exchange) -> Response:
@@ -40,12 +40,14 @@ def discard(response: Response) -> None:
         response.stream.close()
 
 
-def decoded_chunks(raw: HTTPResponse, exchange: Exchange) -> Iterator[bytes]:
+def decoded_chunks(raw: HTTPResponse, exchange: Exchange, is_timed: bool = False) -> Iterator[bytes]:
+    """`is_timed` says that the connection is ours, whose `read1` gives all the chunks that have arrived."""
     encoding = raw.headers.get("content-encoding")
     if encoding == "gzip":
         return gunzip(_read(raw, exchange, False))
-    # For a stream of small events this is twice as fast, but it blocks for a whole chunk and checks no deadline.
-    if exchange.stream and exchange.deadline == math.inf and raw.chunked and raw.supports_chunked_reads():
+    # For small events this is twice as fast as a plain `read1`, but it blocks for a whole chunk and checks no deadline.
+    is_unbounded = exchange.stream and exchange.deadline == math.inf
+    if is_unbounded and not is_timed and raw.chunked and raw.supports_chunked_reads():
         return raw.read_chunked(READ_SIZE, decode_content=True)
     return _read(raw, exchange, encoding is not None)
 

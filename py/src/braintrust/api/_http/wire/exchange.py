@@ -5,8 +5,9 @@ from typing import Any, Protocol
 
 from braintrust._runtime import env
 from braintrust.resilience.config import ClientConfig
-from braintrust.resilience.failures import AttemptError, FailureKind
 from braintrust.resilience.limits import Limits
+
+from .unpacking import gunzip_within
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -30,6 +31,10 @@ class Wire(Protocol):
     def send(self, exchange: Exchange, body: bytes | None) -> Any:
         """A `Response`, or an awaitable of one. Raises AttemptError, as does a streamed body."""
 
+    def gunzip(self, packed: bytes, limit: int) -> Any:
+        """The unpacked bytes, or an awaitable of them."""
+        return gunzip_within(packed, limit)
+
 
 class WireChoice:
     """Picks the wire for each call of one transport."""
@@ -49,8 +54,3 @@ class WireChoice:
     def choose(self, origin: str) -> tuple[Wire, bool]:
         """The wire for a call, and whether the transport may retry on it."""
         raise NotImplementedError
-
-
-def too_large(limit: int) -> AttemptError:
-    advice = "Ask for a smaller page, or raise ClientConfig.max_response_bytes"
-    return AttemptError(FailureKind.TOO_LARGE, f"the response is larger than {limit} bytes", advice=advice)

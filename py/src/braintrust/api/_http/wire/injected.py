@@ -16,10 +16,10 @@ from braintrust.resilience.adapters.urllib3_failures import LIBRARY_ERRORS, clas
 from braintrust.resilience.config import ClientConfig
 
 from . import bodies
-from .exchange import Exchange
+from .exchange import Exchange, Wire
 
 
-class RequestsWire:
+class RequestsWire(Wire):
     """With neither a session nor an adapter it is plain `requests`, for tools that patch that library."""
 
     def __init__(

@@ -14,13 +14,13 @@ from braintrust.resilience.adapters.urllib3_failures import LIBRARY_ERRORS, came
 from braintrust.resilience.config import DEFAULT_POOL_SIZE, ClientConfig
 
 from . import bodies
-from .exchange import Exchange
+from .exchange import Exchange, Wire
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
 
-class PooledWire:
+class PooledWire(Wire):
     def __init__(self, config: ClientConfig) -> None:
         self._config = config
         #: For each origin: its pool, and whether a forwarding proxy needs the whole URL.
@@ -64,7 +64,7 @@ class PooledWire:
             preload_content=False,
         )
         if isinstance(raw, urllib3.HTTPResponse):
-            chunks = bodies.decoded_chunks(raw, exchange)
+            chunks = bodies.decoded_chunks(raw, exchange, keeps_time)
         else:  # VCR.py's stand-in, which is already decoded.
             chunks = filter(None, raw.stream(bodies.READ_SIZE))
         return bodies.finish(raw.status, raw.headers, chunks, raw, exchange)

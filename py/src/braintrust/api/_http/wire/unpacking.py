@@ -8,9 +8,12 @@ from itertools import chain
 from braintrust.resilience.classify import undecodable
 from braintrust.resilience.failures import AttemptError, FailureKind
 
-from .exchange import too_large
-
 READ_SIZE = 256 * 1024
+
+
+def too_large(limit: int) -> AttemptError:
+    advice = "Ask for a smaller page, or raise ClientConfig.max_response_bytes"
+    return AttemptError(FailureKind.TOO_LARGE, f"the response is larger than {limit} bytes", advice=advice)
 
 
 def gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
