@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.packaging, pytest.mark.timeout(900)]
 SOURCE = REPO / "py" / "src"
 SHIPPED = {
     path.relative_to(SOURCE).as_posix(): path.read_bytes()
-    for pattern in ("*.py", "py.typed")
+    for pattern in ("*.py", "*.css", "py.typed")
     for path in (SOURCE / "braintrust").rglob(pattern)
 }
 
@@ -72,9 +72,10 @@ def test_both_hold_the_source_as_it_is_and_nothing_else(built):
 def test_every_module_imports_with_the_declared_dependencies_alone(from_wheel, tmp_path):
     modules = {name[:-3].replace("/", ".").removesuffix(".__init__") for name in SHIPPED if name.endswith(".py")}
     assert "braintrust.api._generated.models.common" in modules
-    # One runs the command. The others are built on pytest, OpenTelemetry or LangChain.
-    others = "__main__ testing.plugin testing._ otel integrations.pydantic_ai.spans integrations.langchain.handler"
-    prefixes = tuple(f"braintrust.{name}" for name in (*others.split(), "wrappers.langchain"))
+    # One runs the command. The others are built on pytest, OpenTelemetry, LangChain or aiohttp.
+    others = """__main__ testing.plugin testing._ otel integrations.pydantic_ai.spans integrations.langchain.handler
+        wrappers.langchain resilience.adapters.aiohttp_ api._http.wire.aiohttp_wire"""
+    prefixes = tuple(f"braintrust.{name}" for name in others.split())
     modules = {name for name in modules if not name.startswith(prefixes)}
     code = "import importlib, sys; print(*(importlib.import_module(name).__file__ for name in sys.argv[1:]), sep='\\n')"
     files = run(from_wheel / "python", "-W", "error", "-c", code, *modules, cwd=tmp_path).splitlines()

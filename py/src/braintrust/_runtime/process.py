@@ -251,7 +251,7 @@ def _may_wait() -> bool:
     import threading
 
     try:
-        time.sleep(0)
+        time.sleep(1e-6)  # eventlet lets its loop sleep for no time.
     except Exception:
         return False
     return not threading.current_thread().name.startswith("braintrust-")
