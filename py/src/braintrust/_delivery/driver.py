@@ -50,7 +50,7 @@ class Driver:
         self._is_synchronous = is_synchronous
         self._sender = Sender(account)
         # A serverless host may freeze the process as soon as the handler returns.
-        self._linger = min(env.number("FLUSH_DELAY_MS", 0 if env.any_set(_SERVERLESS) else 250) / 1000, 1)
+        self._linger = min(env.number("FLUSH_DELAY_MS", 0 if env.any_set(_SERVERLESS) else 1000) / 1000, 1)
         self._most_rows = env.number("DEFAULT_BATCH_SIZE", 1000, minimum=1)
         self.machine = self._new_machine()
         self._flushes: list[Flush] = []
@@ -179,7 +179,7 @@ class Driver:
         return has_found
 
     def _start(self, loop: Loop, task: Task) -> None:
-        writes = list(self.journal.read(task.entries()))
+        writes = self.journal.read(task.entries())
         if task.is_inherited and task.kind == "rows" and task.destination.kind != "otlp":
             writes = [write for write in writes if is_whole(write[1])]
         if task.is_inherited and task.kind == "upload":
@@ -254,7 +254,7 @@ class Driver:
         """Put what the server refused where only a person sends it again. Failing that, it stays where it is."""
         destination, error = task.destination, task.last.error if task.last else None
         kind = records.ATTACHMENT if task.kind == "upload" else records.ROW
-        writes = list(self.journal.read(task.entries()))
+        writes = self.journal.read(task.entries())
         self.uploads.update((key, error) for key, _ in writes if kind == records.ATTACHMENT)
         parts = [records.pack_destination(destination.token, {**destination.describe(), "reason": str(error)})]
         # They keep their stamps, and so their place ahead of later writes that are still waiting.

@@ -54,11 +54,11 @@ def delete(entry: Entry) -> None:
         segment, is_shared = Segment("", path, 0), False
         with contextlib.closing(segment):
             scanned = segment.scanner.scan(segment.size(), is_final=True) if path.endswith(outbox.SEGMENT) else ()
-            for record in scanned:
-                if record.token.decode(errors="replace").startswith(entry.id):
-                    segment.mark(*records.settled_mark(record.offset, record.size))
+            for offset, size, kind, _, token, *_ in scanned:
+                if token.decode(errors="replace").startswith(entry.id):
+                    segment.mark(*records.settled_mark(offset, size))
                 else:
-                    is_shared |= record.kind != records.DESTINATION
+                    is_shared |= kind != records.DESTINATION
         if not is_shared:
             remove_quietly(path)
             remove_quietly(path + format1.TARGET)
@@ -86,15 +86,15 @@ def _count(found: dict[tuple[str, State], Entry], scope: str, state: State, path
     try:
         if path.endswith(format1.BATCH):
             segment.memory = bytearray(format1.converted(path)[0])
-        for record in segment.scanner.scan(segment.size(), is_final=True):
-            entry = entry_for(record.token.decode(errors="replace"))
-            if record.kind == records.DESTINATION:
-                entry.destination = msgspec.json.decode(records.unpack(segment.read(record.offset, record.size))[1])
+        for offset, size, kind, _, token, row_id, _, retry_at in segment.scanner.scan(segment.size(), is_final=True):
+            entry = entry_for(token.decode(errors="replace"))
+            if kind == records.DESTINATION:
+                entry.destination = msgspec.json.decode(records.unpack(segment.read(offset, size))[1])
                 entry.reason = entry.destination.get("reason") or entry.reason
             else:
-                entry.row_ids.add(hash(record.id))
-                entry.bytes += record.size
-                if record.retry_at:
+                entry.row_ids.add(hash(row_id))
+                entry.bytes += size
+                if retry_at:
                     entry.reason = entry.reason or "Some rows keep failing, and are tried at growing intervals"
     except (ValueError, msgspec.DecodeError) as error:
         entry_for(scope).reason = f"A file cannot be read: {error}"

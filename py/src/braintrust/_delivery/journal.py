@@ -11,7 +11,7 @@ import msgspec
 from braintrust._runtime.files import remove_quietly, write_private
 
 from . import format1, records
-from .lanes import Write
+from .lanes import Write, size_of
 from .protocols import Account, Destination
 from .segments import BLOCK, Segment
 from .storage import Storage
@@ -78,28 +78,29 @@ class Journal:
         for segment in self.segments.values():
             segment.scanner.offset = segment.waiting = segment.waiting_bytes = 0
 
-    def read(self, entries: list[Entry]) -> Iterator[tuple[str, bytes]]:
+    def read(self, entries: list[Entry]) -> list[tuple[str, bytes]]:
         """The id and the data of each write, but for those whose file is gone or damaged."""
-        buffer: bytes | bytearray = b""
-        base = 0
+        writes, buffer, base, end = [], b"", 0, 0
         for _, position, size in entries:
-            if not base <= position <= base + len(buffer) - size:
+            if position < base or position + size > end:
                 base, buffer, number = position, b"", position >> _OFFSET_BITS
                 self._touched.add(number)
                 with contextlib.suppress(FileNotFoundError):
                     ahead = _READ_AHEAD if len(entries) > 1 else 0
                     buffer = self.segments[number].read(position & _OFFSET, max(size, ahead))
-            if len(buffer) >= position - base + size:
-                yield records.unpack(buffer, position - base)
+                end = base + len(buffer)
+            if position + size <= end:
+                writes.append(records.unpack(buffer, position - base))
+        return writes
 
     def settle(self, entries: list[Entry], is_done: bool = True) -> None:
         """Oldest first, because what a kill leaves of a row's writes is safe to send again only if it is their end."""
-        runs: list[list[int]] = []
+        runs, run = [], [0, 0, 0]
         for _, position, size in sorted(entries):
-            if runs and runs[-1][1] == position:
-                runs[-1][1:] = position + size, runs[-1][2] + 1
-            else:
-                runs.append([position, position + size, 1])
+            if run[1] != position:
+                runs.append(run := [position, position, 0])
+            run[1] += size
+            run[2] += 1
         for start, end, count in runs:
             segment = self.segments[start >> _OFFSET_BITS]
             if is_done or segment.memory is not None:
@@ -176,7 +177,7 @@ class Journal:
         for (token, kind), writes in found.items():
             if token in segment.destinations:
                 segment.waiting += len(writes)
-                segment.waiting_bytes += sum(write[2] for write in writes)
+                segment.waiting_bytes += sum(map(size_of, writes))
                 yield segment.destinations[token], kind == records.ATTACHMENT, writes
             else:
                 lost += len({write[3] for write in writes})

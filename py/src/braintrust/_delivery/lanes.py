@@ -6,12 +6,14 @@ from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from operator import itemgetter
 
 from .protocols import Destination
 from .tasks import Entry, Rows, Task
 
 #: An entry, and then its row.
 Write = tuple[int, int, int, int]
+size_of = itemgetter(2)
 _COUNTED_TOGETHER = 4 * 20_000
 
 
@@ -53,7 +55,7 @@ class Lane:
         if not self.writes:
             self.first_at = now
         self.last_at = now
-        self.size += sum(write[2] for write in writes)
+        self.size += sum(map(size_of, writes))
         writes, own = sorted(writes), self.writes
         start, end = (
             4 * bisect(range(0, len(own), 4), write[:2], key=lambda at: (own[at], own[at + 1]))
@@ -83,7 +85,7 @@ class Lane:
         rows: Rows = {}
         size = 0
         for row, entries in list(self.ready.items()):
-            size += sum(entry[2] for entry in entries)
+            size += sum(map(size_of, entries))
             if rows and (size > most_bytes or len(rows) >= most_rows):
                 break
             rows[row] = self.ready.pop(row)

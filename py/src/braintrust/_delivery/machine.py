@@ -162,7 +162,9 @@ class Machine:
         is_full = lane.size >= self._most_bytes or len(lane.writes) >= 8 * self._most_rows
         if lane.ready or lane.is_uploads or is_full or lane.writes[0] < hurry_up_to:
             return 0.0
-        quiet = _QUIET if now >= self._burst_used_until and not lane.tasks else LONGEST_QUIET
+        # The longer writes have kept coming, the longer a pause it takes to show that they have stopped.
+        shortest = _QUIET if now >= self._burst_used_until and not lane.tasks else LONGEST_QUIET
+        quiet = min(max(shortest, lane.last_at - lane.first_at), LONGEST_QUIET)
         return min(lane.first_at + self._linger, lane.last_at + quiet)
 
     def _barrier(self, lane: Lane) -> float:

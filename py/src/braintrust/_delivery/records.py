@@ -1,8 +1,8 @@
 """The records of an outbox file in format 2: a header, an id, the data and an end mark."""
 
 import struct
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
@@ -15,23 +15,17 @@ _START, _END = b"\x1eBT2", b"\x1f\n"
 # id and the data.
 _HEADER = struct.Struct("<4sIBIcq16sII")
 _SETTLED, _POSTPONED = struct.Struct("<I"), struct.Struct("<BI")
-OVERHEAD = _HEADER.size + len(_END)
-_READ_AHEAD = 2**18
+_HEAD = _HEADER.size
+_sizes = struct.Struct(f"<{_HEAD - 8}xII").unpack_from
+OVERHEAD = _HEAD + len(_END)
+_READ_AHEAD = 2**16
 
-Read = Callable[[int, int], bytes | bytearray]
+Read = Callable[[int, int], bytes]
 
 
-class Record(NamedTuple):
-    offset: int
-    size: int
-    kind: bytes
-    #: When it was written, in nanoseconds of Unix time.
-    stamp: int
-    token: bytes
-    id: bytes
-    strikes: int
-    #: In Unix time. Zero unless the row has been set aside.
-    retry_at: int
+#: Its offset, size, kind, time of writing in nanoseconds, destination's token, id, strikes and retry time. The times
+#: are Unix time, and the last is zero unless the row has been set aside.
+Record = tuple[int, int, bytes, int, bytes, bytes, int, int]
 
 
 def pack(kind: bytes, token: str, id: str, data: bytes, stamp: int = 0) -> bytes:
@@ -44,12 +38,11 @@ def pack_destination(token: str, description: dict[str, Any]) -> bytes:
     return pack(DESTINATION, token, "", encode(description))
 
 
-def unpack(buffer: bytes | bytearray, at: int = 0) -> tuple[str, bytes]:
+def unpack(buffer: bytes, at: int = 0) -> tuple[str, bytes]:
     """The id and the data of a whole record."""
-    id_size, data_size = _HEADER.unpack_from(buffer, at)[7:]
-    start = at + _HEADER.size + id_size
-    name = buffer[start - id_size : start].decode("utf-8", "surrogatepass")
-    return name, bytes(memoryview(buffer)[start : start + data_size])
+    id_size, data_size = _sizes(buffer, at)
+    start = at + _HEAD + id_size
+    return buffer[start - id_size : start].decode("utf-8", "surrogatepass"), buffer[start : start + data_size]
 
 
 def attachment_data(about: dict[str, Any], data: bytes) -> bytes:
@@ -84,32 +77,35 @@ class Scanner:
         #: Places where a record is damaged. A last one that is cut short does not count: its write never returned.
         self.damaged = 0
 
-    def scan(self, end: int, is_final: bool) -> Iterator[Record]:
+    def scan(self, end: int, is_final: bool) -> list[Record]:
         """Unless `is_final`, a record that is not whole may still be being written."""
-        buffer: bytes | bytearray = b""
-        base, head, new = 0, _HEADER.size, tuple.__new__
-        while (offset := self.offset) + head <= end:
-            if offset + head > base + len(buffer):
-                base, buffer = offset, self._read(offset, min(_READ_AHEAD, end - offset)).ljust(head, b"\0")
+        found: list[Record] = []
+        buffer, offset, base, length, read_header = b"", self.offset, 0, 0, _HEADER.unpack_from
+        while offset + _HEAD <= end:
             at = offset - base
-            start, settled, strikes, retry_at, kind, stamp, token, id_size, data_size = _HEADER.unpack_from(buffer, at)
+            if at + _HEAD > length:
+                buffer = self._read(offset, min(_READ_AHEAD, end - offset)).ljust(_HEAD, b"\0")
+                base, at, length = offset, 0, len(buffer)
+            start, settled, strikes, retry_at, kind, stamp, token, id_size, data_size = read_header(buffer, at)
             size = OVERHEAD + id_size + data_size
             if start == _START and settled:
-                self.offset += settled
+                offset += settled
                 continue
             if start == _START and offset + size <= end:
-                if at + size <= len(buffer):
-                    last, name = buffer[at + size - 2 : at + size], buffer[at + head : at + head + id_size]
+                if at + size <= length:
+                    last, name = buffer[at + size - 2 : at + size], buffer[at + _HEAD : at + _HEAD + id_size]
                 else:
-                    last, name = self._read(offset + size - 2, 2), self._read(offset + head, id_size)
+                    last, name = self._read(offset + size - 2, 2), self._read(offset + _HEAD, id_size)
                 if last == _END:
-                    self.offset += size
-                    yield new(Record, (offset, size, kind, stamp, token, bytes(name), strikes, retry_at))
+                    found.append((offset, size, kind, stamp, token, name, strikes, retry_at))
+                    offset += size
                     continue
             if not is_final:
-                return
-            self.offset = self._next_start(offset + 1, end)
-            self.damaged += self.offset < end
+                break
+            offset = self._next_start(offset + 1, end)
+            self.damaged += offset < end
+        self.offset = offset
+        return found
 
     def _next_start(self, offset: int, end: int) -> int:
         for base in range(offset, end, _READ_AHEAD):

@@ -56,9 +56,9 @@ class Segment:
     def was_removed(self) -> bool:
         return self._descriptor is not None and os.fstat(self._descriptor).st_nlink == 0
 
-    def read(self, offset: int, size: int) -> bytes | bytearray:
+    def read(self, offset: int, size: int) -> bytes:
         if self.memory is not None:
-            return self.memory[offset : offset + size]
+            return bytes(self.memory[offset : offset + size])
         return raw_files.read_at(self._open(), offset, size)
 
     def mark(self, offset: int, data: bytes) -> None:
@@ -73,13 +73,13 @@ class Segment:
         end, temporary, used = 0, f"{path}.tmp", BLOCK
         try:
             with open(temporary, "wb", opener=private_opener) as file:
-                for record in records.Scanner(self.read).scan(self.size(), is_final=True):
-                    if record.offset - end >= records.OVERHEAD:
-                        file.write(records.gap(record.offset - end))
-                    used += record.size + min(record.offset - end, 2 * BLOCK)
-                    file.seek(record.offset)
-                    file.write(self.read(record.offset, record.size))
-                    end = record.offset + record.size
+                for offset, size, *_ in records.Scanner(self.read).scan(self.size(), is_final=True):
+                    if offset - end >= records.OVERHEAD:
+                        file.write(records.gap(offset - end))
+                    used += size + min(offset - end, 2 * BLOCK)
+                    file.seek(offset)
+                    file.write(self.read(offset, size))
+                    end = offset + size
                 for destination in list(self.destinations.values()) if self.memory is not None else ():
                     file.write(records.pack_destination(destination.token, destination.describe()))
             self.close()

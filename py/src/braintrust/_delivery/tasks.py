@@ -4,6 +4,7 @@ import enum
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
 
 from .protocols import Destination
@@ -81,7 +82,7 @@ class Task:
         return self.first[1] < OWN
 
     def entries(self) -> list[Entry]:
-        return sorted(entry for entries in self.rows.values() for entry in entries)
+        return sorted(chain.from_iterable(self.rows.values()))
 
 
 @dataclass(eq=False)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from .capture import Captured, capture, is_harmless
 from .masking import Mask, masked
 from .plain import Plain, is_plain
@@ -14,8 +16,22 @@ EncodedRow = tuple[bytes, Sequence[Upload]]
 _LARGE_FIELDS = ("input", "output", "expected", "metadata")
 
 
+def _captured(value: Any) -> Any:
+    if type(value) is not Captured:
+        raise TypeError
+    return value.value if is_harmless(value.value) else capture(value.value)
+
+
+_encode_plain = msgspec.json.Encoder(enc_hook=_captured).encode
+
+
 def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
     """Mask, copy and encode a row. The row and its values are left as they are."""
+    if type(row) is Plain and mask is None:
+        try:
+            return _encode_plain(row), ()
+        except (TypeError, ValueError, RuntimeError):
+            pass  # It holds an attachment, or something else that is no JSON.
     fields = row.copy() if mask is None else masked(row, mask)
     #: Found to be plain while they were searched for credentials, and so not walked again.
     cleared = {}
@@ -26,11 +42,6 @@ def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
                 cleared[name] = fields.pop(name).value
             else:
                 fields[name] = capture(value.value)
-    if type(row) is Plain and mask is None:
-        try:
-            return encode({**fields, **cleared} if cleared else fields), ()
-        except (TypeError, ValueError, RuntimeError):
-            pass  # It holds an attachment, or something else that is no JSON.
     uploads: list[Upload] = []
     if not is_plain(fields):
         snapshot = Snapshot(uploads=uploads)

@@ -11,8 +11,10 @@ from .values import encode
 Write = tuple[str, bytes]
 Path = tuple[str, ...]
 
-_FIRST_STANDS = ("created", "span_id", "root_span_id", "span_parents")
-_ALWAYS_READ = ("_is_merge", "_merge_paths", "_object_delete", "tags")
+_FIRST_STANDS = frozenset(("id", "created", "span_id", "root_span_id", "span_parents"))
+#: With these, a write does more than to add its fields.
+_DIRECTIVES = frozenset(("_merge_paths", "_object_delete", "tags"))
+_TRUE = msgspec.Raw(b"true")
 _decode = msgspec.json.decode
 # A field that only one write has, such as a large input, stays the JSON that it is.
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -26,38 +28,39 @@ def fold(writes: Iterable[Write]) -> list[Write]:
         if earlier is None:
             rows[row_id] = data
         else:
-            rows[row_id] = _combine(_opened(earlier) if type(earlier) is bytes else earlier, _opened(data))
+            rows[row_id] = _combine(_decode_fields(earlier) if type(earlier) is bytes else earlier, data)
     return [(row_id, row if type(row) is bytes else encode(row)) for row_id, row in rows.items()]
 
 
-def _opened(data: bytes) -> dict[str, Any]:
-    fields: dict[str, Any] = _decode_fields(data)
-    for name in _ALWAYS_READ:
-        if name in fields:
-            fields[name] = _decode(fields[name])
-    return fields
-
-
-def _combine(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    if not later.pop("_is_merge", False):
-        return later
-    replaced = {tuple(path) for path in later.pop("_merge_paths", None) or ()}
-    if earlier.get("_object_delete"):
-        return later
-    for field in _FIRST_STANDS:
-        if field in earlier:
-            later.pop(field, None)
-    if earlier.get("tags") and later.get("tags") is not None and ("tags",) not in replaced:
-        later["tags"] = list(dict.fromkeys(earlier["tags"] + later["tags"]))
-    for name in earlier.keys() & later.keys():
-        for write in (earlier, later) if name != "id" else ():
-            if type(write[name]) is msgspec.Raw:
-                write[name] = _decode(write[name])
-    merge_into(earlier, later, replaced)
-    if replaced and earlier.get("_is_merge"):
-        replaced.update(tuple(path) for path in earlier.get("_merge_paths") or ())
-        earlier["_merge_paths"] = [list(path) for path in sorted(replaced)]
+def _combine(earlier: dict[str, Any], data: bytes) -> dict[str, Any] | bytes:
+    later: dict[str, Any] = _decode_fields(data)
+    if later.pop("_is_merge", None) != _TRUE:
+        return data
+    replaced: set[Path] = set()
+    if "_object_delete" in earlier or not _DIRECTIVES.isdisjoint(later):
+        replaced = _paths(later.pop("_merge_paths", None))
+        if _value(earlier.get("_object_delete")):
+            return later
+        tags, more = _value(earlier.get("tags")), _value(later.get("tags"))
+        if tags and more is not None and ("tags",) not in replaced:
+            later["tags"] = list(dict.fromkeys(tags + more))
+    for name, value in later.items():
+        if name not in earlier:
+            earlier[name] = value
+        elif name not in _FIRST_STANDS:
+            earlier[name] = _value(earlier[name])
+            merge_into(earlier, {name: _value(value)}, replaced)
+    if replaced and _value(earlier.get("_is_merge")):
+        earlier["_merge_paths"] = [list(path) for path in sorted(replaced | _paths(earlier.get("_merge_paths")))]
     return earlier
+
+
+def _value(field: Any) -> Any:
+    return _decode(field) if type(field) is msgspec.Raw else field
+
+
+def _paths(field: Any) -> set[Path]:
+    return {tuple(path) for path in _value(field) or ()}
 
 
 def merge_into(target: dict[str, Any], source: dict[str, Any], replaced: set[Path], path: Path = ()) -> None:

@@ -8,7 +8,6 @@ import errno
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
 
 
 def _from_libc() -> "tuple[Callable[..., int], ...] | None":
@@ -21,9 +20,11 @@ def _from_libc() -> "tuple[Callable[..., int], ...] | None":
         functions = libc.write, libc.pread, libc.pwrite
     except (ImportError, OSError, AttributeError):
         return None
-    for function, count in zip(functions, (3, 4, 4), strict=True):
-        function.argtypes = (ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_int64)[:count]
+    for function in functions:
+        function.argtypes = (ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_int64)
         function.restype = ctypes.c_ssize_t
+    # Declared types add a quarter to a write, and the default ones are right for a size below `_LARGE`.
+    libc.write.argtypes = None  # type: ignore[assignment]
     return functions
 
 
@@ -49,20 +50,17 @@ def append(descriptor: int, data: bytes) -> None:
         raise _failure() if written < 0 else OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def read_at(descriptor: int, offset: int, size: int) -> bytes | bytearray:
+def read_at(descriptor: int, offset: int, size: int) -> bytes:
     if _libc is None or size >= _LARGE:
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.read(descriptor, size)
     import ctypes
 
-    data = bytearray(size)
-    view: Any = ctypes.c_char.from_buffer(data) if size else None
-    count = _libc[1](descriptor, ctypes.byref(view), size, offset) if size else 0
-    del view
+    data = bytearray(size + 1)
+    count = _libc[1](descriptor, ctypes.byref(ctypes.c_char.from_buffer(data)), size, offset)
     if count < 0:
         raise _failure()
-    del data[count:]
-    return data
+    return bytes(memoryview(data)[:count])
 
 
 def write_at(descriptor: int, offset: int, data: bytes) -> None:

@@ -62,7 +62,7 @@ class _Tracer:
         self._arguments = [self._event.pop(argument, None) for argument in (*_SPAN_ARGUMENTS, "state")]
         self._parameters = Parameters(function)
         # Without options, a span's row holds nothing of the user's but what is captured, and needs no other check.
-        self._is_plain = type(name) is str and options.keys() <= {"name"}
+        self._is_plain = options.keys() <= {"name", "type"} and all(type(each) is str for each in self._arguments[:2])
 
     def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span:
         event = Plain() if self._is_plain else self._event.copy()

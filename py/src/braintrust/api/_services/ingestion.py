@@ -61,7 +61,8 @@ def rows_body(rows: Sequence[bytes], routing: Mapping[str, str]) -> bytes:
     if not rows:
         return _OPENING + _CLOSING
     opening = encode_json(routing)[:-1] + b","
-    # Views and a single join, so that a large row is copied once.
-    between = b"," + opening
-    parts = [part for row in rows for part in (between, memoryview(row)[1:])]
-    return b"".join((_OPENING, opening, *parts[1:], _CLOSING))
+    # A single join, and views of large rows, so that those are copied once.
+    parts: list[bytes | memoryview] = [b"," + opening] * (2 * len(rows))
+    parts[1::2] = [row[1:] if len(row) < 2**14 else memoryview(row)[1:] for row in rows]
+    parts[0] = _OPENING + opening
+    return b"".join([*parts, _CLOSING])
