@@ -35,8 +35,8 @@ def _failure() -> OSError:
 
 
 _libc = _from_libc()
-#: From this size on, the call takes long enough to let other threads run.
-_LARGE = 2**21
+#: From these sizes on, the call takes long enough to let other threads run. A read saves two copies that way.
+_LARGE, _LARGE_READ = 2**21, 2**19
 
 
 def open_raw(path: str, flags: int) -> int:
@@ -51,7 +51,7 @@ def append(descriptor: int, data: bytes) -> None:
 
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes:
-    if _libc is None or size >= _LARGE:
+    if _libc is None or size >= _LARGE_READ:
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.read(descriptor, size)
     import ctypes

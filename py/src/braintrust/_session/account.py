@@ -13,7 +13,8 @@ from urllib.parse import quote
 from braintrust._runtime import env
 from braintrust._runtime.process import ForkSafeLock
 from braintrust.api._http.routing import checked_base_url
-from braintrust.api.auth import NO_KEY, OrganizationInfo, find_api_key
+from braintrust.api._keys import NO_KEY, find_api_key
+from braintrust.api.auth import OrganizationInfo
 from braintrust.api.client import BraintrustClient, BraintrustOpenApiClient
 from braintrust.api.config import ClientConfig
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from braintrust.api.client import BraintrustClient
 from braintrust.api.errors import BraintrustAPIError
 from braintrust.api.pagination import paginate
 
 from .ancestors import ancestor_commits
+
+if TYPE_CHECKING:
+    from braintrust.api.client import BraintrustClient
 
 
 class DatasetLink(NamedTuple):
@@ -42,7 +44,7 @@ def git_fields(git: Mapping[str, Any], policy: Mapping[str, Any] | None) -> dict
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def stored_version(client: BraintrustClient, org_name: str, dataset_id: str, link: Mapping[str, Any]) -> str | None:
+def stored_version(client: "BraintrustClient", org_name: str, dataset_id: str, link: Mapping[str, Any]) -> str | None:
     """The version for a link that `DatasetLink.describe` gave."""
     if link.get("version"):
         return str(link["version"])

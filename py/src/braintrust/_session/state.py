@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from braintrust._runtime.process import ForkSafeLock
-from braintrust.api.auth import find_api_key
+from braintrust.api._keys import find_api_key
 from braintrust.api.config import ClientConfig
 
 from .account import Account, Credential

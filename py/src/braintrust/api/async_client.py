@@ -11,7 +11,8 @@ from ._generated.resources import AsyncResources
 from ._http.async_transport import AsyncTransport
 from ._http.routing import router_for_api, router_from_settings
 from ._http.service import Channel
-from .auth import AsyncAuthAPI, required_api_key
+from ._keys import required_api_key
+from .auth import AsyncAuthAPI
 
 if TYPE_CHECKING:
     from ._services.invocation import AsyncInvocationAPI

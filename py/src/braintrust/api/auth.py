@@ -1,4 +1,4 @@
-"""API keys and login."""
+"""Login."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,10 +14,6 @@ from .policies import RetryMode
 
 LOGIN = Operation("login", "POST", "/api/apikey/login", RetryMode.SAFE_READ, target=RequestTarget.APP)
 PING = Operation("ping", "GET", "/ping", RetryMode.SAFE_READ)
-NO_KEY = (
-    "No Braintrust API key was found. Pass api_key=, set BRAINTRUST_API_KEY, or put that variable in a "
-    ".env.braintrust file. To work without an account, run `braintrust local`."
-)
 
 
 @dataclass(frozen=True)
@@ -38,27 +34,6 @@ class LoginResult:
     api_url: str
     proxy_url: str | None
     response: Mapping[str, Any] = field(repr=False)
-
-
-def find_api_key(api_key: str | None) -> str | None:
-    """The given key, else the environment's, trimmed. Errors never quote it."""
-    if api_key is None:
-        (api_key,) = env.texts_or_file("API_KEY")
-        if api_key is None:
-            return None
-    if not isinstance(api_key, str) or not api_key.strip():
-        raise ValueError("api_key must be a string that is not empty, or None to use BRAINTRUST_API_KEY")
-    api_key = api_key.strip()
-    if not (api_key.isascii() and api_key.isprintable()) or " " in api_key:
-        raise ValueError("The API key holds a line break, a space or a character that is not ASCII. Copy it again.")
-    return api_key
-
-
-def required_api_key(api_key: str | None) -> str:
-    found = find_api_key(api_key)
-    if found is None:
-        raise ValueError(NO_KEY)
-    return found
 
 
 class _Auth(BaseService):

@@ -10,7 +10,7 @@ from ._generated.resources import Resources
 from ._http.routing import EndpointRouter, router_for_api, router_from_settings
 from ._http.service import Channel
 from ._http.transport import Transport
-from .auth import AuthAPI, required_api_key
+from ._keys import required_api_key
 from .config import ClientConfig
 
 if TYPE_CHECKING:
@@ -119,6 +119,8 @@ class BraintrustClient(_Client):
         enable_sdk_retries: bool | None = None,
         config: ClientConfig | None = None,
     ) -> None:
+        from .auth import AuthAPI
+
         router = router_from_settings(app_url, api_url, proxy_url)
         self._connect(api_key, router, transport, session, adapter, enable_sdk_retries, config)
         self.auth = AuthAPI(self._channel, router.api_url, router.proxy_url)

@@ -101,7 +101,7 @@ def local_login(db: str | None) -> Iterator[None]:
     """
     from braintrust._local.proxies import bypass_variables
     from braintrust._session.state import flush, isolated, login
-    from braintrust.api.auth import find_api_key
+    from braintrust.api._keys import find_api_key
 
     # A key that is set stays as it is, because scorers may use it for the AI proxy.
     key, outbox = find_api_key(None), Path(f"{db}-outbox").absolute() if db else None

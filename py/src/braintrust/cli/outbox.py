@@ -135,7 +135,7 @@ def _account_for(args: argparse.Namespace, box: "Outbox", scope: str, is_named: 
     from braintrust._delivery.outbox import is_same_organization
     from braintrust._session.account import Credential
     from braintrust._session.state import account_for
-    from braintrust.api.auth import NO_KEY, find_api_key
+    from braintrust.api._keys import NO_KEY, find_api_key
 
     api_key, about = find_api_key(args.api_key), box.about(scope)
     if api_key is None:

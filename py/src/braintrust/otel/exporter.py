@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 from braintrust._runtime import env
 from braintrust._session.state import get_state
+from braintrust.api._keys import find_api_key
 from braintrust.api._services.ingestion import OTLP
-from braintrust.api.auth import find_api_key
 
 from .masking import rebuilt
 from .routes import attributes_of

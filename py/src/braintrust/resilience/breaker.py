@@ -16,13 +16,13 @@ BreakerState = Literal["closed", "open", "half_open"]
 CircuitKey = tuple[str, str]
 
 
-@dataclass(slots=True)
 class Ticket:
     """Admission of one call. A result counts only in the period that admitted it, so a straggler is no probe."""
 
-    key: CircuitKey
-    period: int
-    is_probe: bool
+    __slots__ = ("is_probe", "key", "period")
+
+    def __init__(self, key: CircuitKey, period: int, is_probe: bool) -> None:
+        self.key, self.period, self.is_probe = key, period, is_probe
 
 
 class Refusal(NamedTuple):

@@ -118,6 +118,9 @@ def _query_string(query: Mapping[str, object]) -> str:
     for name, value in query.items():
         if value is None:
             continue
+        if type(value) in (str, int) and _NEEDS_NO_ESCAPE(f"{name}{value}"):
+            pairs.append(f"{name}={value}")
+            continue
         items = value if not isinstance(value, str) and isinstance(value, Sequence | set | frozenset) else (value,)
         if not items:
             # An empty list would vanish from the URL, and the filter for nothing would match everything.

@@ -34,6 +34,21 @@ def finish(status: int, headers: Mapping[str, str], chunks: Iterator[bytes], raw
         raise
 
 
+def is_plain_success(raw: Any, exchange: Exchange) -> bool:
+    """Whether the caller wants the whole body as it is, and its length is known and allowed."""
+    if raw.status != 200 or exchange.stream or type(raw) is not HTTPResponse:
+        return False
+    return 0 < (raw.length_remaining or 0) <= exchange.max_bytes and "content-encoding" not in raw.headers
+
+
+def read_at_once(raw: Any) -> Response:
+    """Only for a connection that keeps the deadline itself. urllib3 closes it if the read fails."""
+    try:
+        return Response(raw.status, raw.headers, raw.read(decode_content=False))
+    except LIBRARY_ERRORS as error:
+        raise classify(error, in_body=True) from error
+
+
 def discard(response: Response) -> None:
     """Let go of a response that came after its caller had stopped waiting."""
     if response.stream:

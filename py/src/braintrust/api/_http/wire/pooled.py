@@ -63,6 +63,8 @@ class PooledWire(Wire):
             assert_same_host=False,
             preload_content=False,
         )
+        if keeps_time and bodies.is_plain_success(raw, exchange):
+            return bodies.read_at_once(raw)
         if isinstance(raw, urllib3.HTTPResponse):
             chunks = bodies.decoded_chunks(raw, exchange, keeps_time)
         else:  # VCR.py's stand-in, which is already decoded.

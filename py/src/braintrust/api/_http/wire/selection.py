@@ -100,10 +100,11 @@ def _requests_wire(
 
 def _requests_is_patched() -> bool:
     """`responses` and `requests-mock` replace these methods. Going around them would reach the real network."""
+    if (sessions := sys.modules.get("requests.sessions")) is None:
+        return False
     try:
-        sessions = sys.modules["requests.sessions"]
         methods = (sessions.Session.request, sessions.Session.send, sessions.HTTPAdapter.send)
-    except (KeyError, AttributeError):  # Not imported, or still being imported.
+    except AttributeError:  # It is still being imported.
         return False
     # A wrapper can copy a function's name and module, or pass for its class, but runs in the globals of its own module.
     return [type(method) is FunctionType and method.__globals__.get("__name__") for method in methods] != _OWN_MODULES
