@@ -132,6 +132,11 @@ def _otel(name: str, n: int, shape: str) -> Case:
     return Case(name, "otel_programs:span_processor", n, _each("spans"), figures, shape, needs_providers=True)
 
 
+def _bare(name: str, program: str, n: int, label: str, per: str | None, shape: str | None = None) -> Case:
+    figures = [Figure(f"No SDK: {label}", per=per)]
+    return Case(f"bare-{name}", f"bare_programs:{program}", n, _nothing, figures, shape, ours_only=True)
+
+
 CASES = [
     Case("start", "first_response", 1, _exactly(_GET, 1), _START),
     Case("rest", "rest", 1000, _each(_GET), [Figure("CPU for one small REST call", 2.5, "cpu", "call")]),
@@ -202,4 +207,10 @@ CASES = [
     Case("gate", "gate", 10_000, _nothing, [Figure("CPU that the gate adds, 10,000 cases")], once=True, ours_only=True),
     Case("resume", "resume", 10_000, _nothing, [Figure("`--resume`, 1 of 10,000 left")], once=True, ours_only=True),
     Case("local", "local_backend", 5000, _nothing, _LOCAL, "1 KB", ours_only=True),
+    _bare("start", "first_response", 1, "importing `urllib3` and `json`, and one request", None),
+    _bare(
+        "log", "store_rows", 10_000, "giving a 1 KB row an id, encoding it and appending it to a file", "row", "1 KB"
+    ),
+    _bare("pages", "pages", 30_000, "listing projects with `urllib3` and `msgspec`", "item"),
+    _bare("attach", "attach", 200, "an attachment's three requests with `urllib3`, on six threads", "row"),
 ]

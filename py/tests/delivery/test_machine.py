@@ -120,6 +120,16 @@ def test_rows_go_promptly_when_idle_and_together_while_they_keep_coming(interval
     assert 3 * seconds <= len(world.requests) <= 8 * seconds + 7
 
 
+def test_steady_writes_are_looked_for_less_and_less_often():
+    world, looks = logged(1), 0
+    while not world.requests:
+        world.write("a", False, looks, looks)
+        world.dispatch()
+        world.now, looks = world.machine.wake_at, looks + 1
+    assert world.requests[0][0] == pytest.approx(0.25)
+    assert looks <= 10
+
+
 @pytest.mark.parametrize("failure", [FAILED, OUTAGE])
 def test_an_hour_of_failures_rejects_nothing_and_is_gentle_on_the_server(failure):
     world = logged(50, most_rows=10)

@@ -38,6 +38,20 @@ def test_exit_delivers_without_a_flush_and_says_nothing(backend):
     assert outbox_files() == []
 
 
+@posix
+def test_a_child_of_a_fork_that_runs_no_hooks_sends_only_its_own_rows(backend):
+    ending = """
+import ctypes, os
+if ctypes.PyDLL(None).fork() == 0:
+    logger.log(input=10)
+    os._exit(0 if braintrust.flush().delivered == 1 else 1)
+assert os.wait()[1] == 0
+"""
+    # No thread of ours may run at the fork: without its hooks, Python does not repair their locks in the child.
+    run("from braintrust._delivery import loop\nloop.start_thread = lambda *_: None\n" + LOG_TEN + ending)
+    assert times_sent(backend) == list(range(11))
+
+
 def test_a_row_from_an_exit_hook_arrives(backend):
     run("import atexit\natexit.register(lambda: logger.log(input=10))\n" + LOG_TEN)
     assert inputs(backend) == list(range(11))

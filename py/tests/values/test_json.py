@@ -20,6 +20,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import braintrust
+from braintrust._rows import ids
 from braintrust._rows.encoding import encode_row
 from braintrust._rows.values import Snapshot, encode
 
@@ -192,18 +193,25 @@ def test_a_score_within_rounding_of_its_range_is_clamped(braintrust_local):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_ids_repeat_neither_after_a_seed_nor_in_a_fork():
-    program = """
-import os, random, time
+@pytest.mark.parametrize("fork", ["os.fork", "ctypes.PyDLL(None).fork"])
+def test_ids_repeat_neither_after_a_seed_nor_in_a_fork(fork):
+    program = f"""
+import ctypes, os, random, time
 from braintrust._rows import ids
 time.time_ns = lambda: 0
 for _ in range(2):
     random.seed(1)
     print(ids.new_uuid(), flush=True)
-child = os.fork()
+child = {fork}()
 os.write(1, " ".join([ids.new_uuid(), *ids.new_span_ids(False, None, 0), ""]).encode())
 child and os.wait()
 """
     made = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert len(set(made)) == len(made) == 10
     assert uuid.UUID(made[0]).version == 4 and sorted(map(len, made)) == [16, 16, 32, 32, *[36] * 6]
+
+
+@pytest.mark.parametrize("fraction", [2**-19, 2**-7, 0.5])
+def test_a_timestamp_keeps_its_leading_zeros(fraction):
+    parsed = datetime.datetime.fromisoformat(ids.timestamp(1_700_000_000 + fraction))
+    assert parsed.timestamp() == pytest.approx(1_700_000_000 + fraction, abs=2e-6)

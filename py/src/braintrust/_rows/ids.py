@@ -1,29 +1,30 @@
 """Ids and timestamps for rows."""
 
 import itertools
+import os
 import random
 import time
 from datetime import datetime, timezone
 from functools import lru_cache
 
-from braintrust._runtime import env, process
+from braintrust._runtime import env
 
 #: Orders the spans that start within one tick of the clock.
 exec_counter = itertools.count(1)
 _VARIANT = {digit: "89ab"[int(digit, 16) % 4] for digit in "0123456789abcdef"}
-_generator = (process.pid, random.Random())
+_generator = (os.getpid(), random.Random())
 
 
 def _random_hex(size: int) -> str:
     """At least 8 random bytes. `os.urandom` would give up the interpreter's lock, which can take 5 ms to get back.
 
-    The generator is our own, so `random.seed` does not touch it, and a forked child gets a new one. The clock tells
-    apart the copies of a restored snapshot, and the children of a server that runs no fork hooks until they write.
+    The generator is our own, so `random.seed` does not touch it. The process id shows a fork, also one by a server
+    that runs no fork hooks, and the clock tells apart the copies of a restored snapshot, which share their id.
     """
     global _generator
     pid, generator = _generator
-    if pid != process.pid:
-        _, generator = _generator = (process.pid, random.Random())
+    if pid != os.getpid():
+        _, generator = _generator = (os.getpid(), random.Random())
     return (generator.getrandbits(size * 8) ^ time.time_ns()).to_bytes(size, "little").hex()
 
 
@@ -52,7 +53,7 @@ def new_span_ids(legacy: bool, root_span_id: str | None, now: float) -> tuple[st
 
 
 def timestamp(now: float) -> str:
-    # Here and above, a format such as `:06` would take a tenth of the time of a whole row.
+    # A format such as `:06` is measurably slower, and every row has one.
     return f"{_second(int(now))}.{str(int(now % 1 * 1e6)).zfill(6)}+00:00"
 
 
