@@ -1,10 +1,17 @@
-"""One call of each kind, and a clock that sleeps without waiting, for the transport's tests."""
+"""One call of each kind, and ways to test waits without timing them, for the transport's tests."""
 
+import contextlib
+import selectors
+import socket
+import threading
 import time
+
+import pytest
 
 from braintrust.api import RequestTarget, RetryMode
 from braintrust.api._http.service import Operation, Service
 from braintrust.api._services.object_store import ObjectStore
+from braintrust.resilience.async_engine import GRACE
 from scripted_server import reply
 
 KEY = "sk-transport-0123456789abcdef"
@@ -23,6 +30,27 @@ class SkippingClock:
     def sleep(self, seconds):
         self.sleeps.append(seconds)
         self.skipped += seconds
+
+
+@contextlib.contextmanager
+def waiting_at_most(seconds):
+    """The block must allow none of its waits, for a socket, a thread or its event loop, more than `seconds`."""
+    caller, waits = threading.current_thread(), []
+
+    def noting(wait):
+        def noted(self, timeout=None):
+            if timeout is not None and threading.current_thread() is caller:
+                waits.append(timeout)
+            return wait(self, timeout)
+
+        return noted
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "settimeout", noting(socket.socket.settimeout))
+        patch.setattr(threading.Condition, "wait", noting(threading.Condition.wait))
+        patch.setattr(selectors.DefaultSelector, "select", noting(selectors.DefaultSelector.select))
+        yield
+    assert max(waits, default=0) <= seconds + GRACE + 1e-6
 
 
 def read(client):

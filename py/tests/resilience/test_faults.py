@@ -1,6 +1,7 @@
 """One suite of faults on real sockets, for all seven native clients and both REST clients."""
 
 import asyncio
+import contextlib
 import gzip
 import logging
 import pickle
@@ -23,6 +24,7 @@ from braintrust.resilience import (
 )
 from every_client import EVERY
 from scripted_server import chunked, drip, hang_up, redirect, reply, reset, silence, unused_port
+from transport_calls import waiting_at_most
 
 OK = (200, {"ok": True})
 LONG = reply(body=b" " * 5000)
@@ -42,6 +44,12 @@ STALLS = {
 }
 only_async = pytest.mark.parametrize("name", [name for name in EVERY if name.startswith("async")])
 pytestmark = pytest.mark.timeout(60)
+
+
+@contextlib.contextmanager
+def deadline(seconds):
+    with waiting_at_most(seconds), call_options(deadline=seconds):
+        yield
 
 
 def failure(client, *args, **settings):
@@ -108,7 +116,7 @@ def test_the_deadline_covers_name_resolution(connect, monkeypatch, cleanup):
     client, over = connect("http://api.test"), threading.Event()
     cleanup.callback(over.set)
     monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **kwargs: over.wait(100) and [])
-    with call_options(deadline=0.1):
+    with deadline(0.1):
         assert failure(client).kind == "deadline"
 
 
@@ -125,7 +133,7 @@ def test_only_a_trusted_certificate_gets_the_request(serve, connect, authority):
 @pytest.mark.parametrize("stall", STALLS)
 def test_the_deadline_ends_a_stall(serve, connect, seen, stall):
     client = connect(serve(then=STALLS[stall]), policy={"timeout": 100, "max_elapsed_time": 200})
-    with call_options(deadline=0.15):
+    with deadline(0.15):
         error = failure(client)
     assert (error.kind, error.attempts, len(seen.calls)) == ("deadline", 1, 1)
     assert isinstance(error, client.timeout_error)
@@ -134,7 +142,7 @@ def test_the_deadline_ends_a_stall(serve, connect, seen, stall):
 def test_the_deadline_covers_redirects_together(serve, connect):
     server = serve(then=lambda sock, request: time.sleep(0.06) or redirect(302, request.target + "x"))
     client = connect(server)
-    with call_options(deadline=0.15):
+    with deadline(0.15):
         assert failure(client).kind == "deadline"
     assert len(server.requests) <= 3
 
@@ -205,7 +213,7 @@ def test_a_stream_is_not_buffered_and_holds_its_slot(serve, connect):
     client = connect(server, max_concurrency=1)
     stream = client.stream()
     assert next(stream) == EVENT
-    with call_options(deadline=0.05):
+    with deadline(0.05):
         assert failure(client).kind == "pool_timeout"
     stream.close()
     assert client.call() == OK and len(server.requests) == 2
@@ -219,15 +227,15 @@ def test_a_stream_outlasts_the_attempt_timeout_and_ends_in_silence(serve, connec
             time.sleep(0.02)
 
     server, received = serve(trickle), []
-    client = connect(server)
-    with call_options(timeout=0.5), pytest.raises(client.family):
+    client = connect(server, connect_timeout=0.5)
+    with waiting_at_most(1.5), call_options(timeout=0.5), pytest.raises(client.family):
         received.extend(client.stream())
     assert (b"".join(received), len(server.requests)) == (EVENT * 30, 1)
 
 
 def test_the_callers_deadline_ends_a_stream(serve, connect):
     client = connect(serve(drip(chunked(), b"1\r\n\n\r\n" * 5000)))
-    with call_options(deadline=0.15), pytest.raises(client.family):
+    with deadline(0.15), pytest.raises(client.family):
         list(client.stream())
 
 
@@ -273,7 +281,7 @@ def test_a_deadline_is_still_a_timeout_in_a_task_that_was_cancelled_before(serve
         asyncio.current_task().cancel()
         with pytest.raises(asyncio.CancelledError):
             await asyncio.sleep(0)
-        with call_options(deadline=0.05), pytest.raises(BraintrustTransportError) as caught:
+        with deadline(0.05), pytest.raises(BraintrustTransportError) as caught:
             await client.acall()
         return caught.value.kind
 

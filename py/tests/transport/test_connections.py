@@ -12,7 +12,7 @@ import pytest
 from braintrust.api import BraintrustTransportError, RetryPolicy, call_options
 from braintrust.resilience.adapters import urllib3_pools
 from scripted_server import chunked, reply
-from transport_calls import invoke, read, unsafe_write
+from transport_calls import invoke, read, unsafe_write, waiting_at_most
 
 OK = {"ok": True}
 default_wire_only = pytest.mark.parametrize("wire", ["urllib3"])
@@ -124,7 +124,11 @@ def test_an_unsafe_write_into_a_black_hole_is_not_repeated(serve, connect):
     client = connect(server)
     read(client)
     server.then = lambda sock, seen: None
-    with call_options(timeout=0.4), pytest.raises(BraintrustTransportError, match="may have taken effect"):
+    with (
+        waiting_at_most(0.4),
+        call_options(timeout=0.4),
+        pytest.raises(BraintrustTransportError, match="may have taken effect"),
+    ):
         unsafe_write(client)
     assert len(server.requests) == 2
 

@@ -11,7 +11,7 @@ import pytest
 from braintrust.api import BraintrustRetryExhaustedError, BraintrustTransportError, RetryPolicy, call_options
 from braintrust.api.options import time_left
 from scripted_server import chunked, drip, redirect, reply, silence, stalled_port
-from transport_calls import invoke, read, store, unsafe_write
+from transport_calls import invoke, read, store, unsafe_write, waiting_at_most
 
 LONG = reply(body=b" " * 5000)
 STALLS = {
@@ -29,23 +29,9 @@ needs_backlog = pytest.mark.skipif(sys.platform != "linux", reason="only Linux s
 
 @contextlib.contextmanager
 def times_out(within):
-    """The block must time out, and give none of its waits for a socket or a thread more than `within` seconds."""
-    caller, waits = threading.current_thread(), []
-
-    def noting(wait):
-        def noted(self, timeout=None):
-            if timeout is not None and threading.current_thread() is caller:
-                waits.append(timeout)
-            return wait(self, timeout)
-
-        return noted
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(socket.socket, "settimeout", noting(socket.socket.settimeout))
-        patch.setattr(threading.Event, "wait", noting(threading.Event.wait))
-        with pytest.raises(BraintrustTransportError, match=r"timed out|deadline") as caught:
-            yield caught
-    assert caught.value.transient and max(waits, default=0) <= within + 1e-6
+    with waiting_at_most(within), pytest.raises(BraintrustTransportError, match=r"timed out|deadline") as caught:
+        yield caught
+    assert caught.value.transient
 
 
 @pytest.mark.parametrize("stall", STALLS)
@@ -59,7 +45,8 @@ def test_the_deadline_ends_a_stalled_response(serve, connect, stall):
 
 def test_a_dripping_body_meets_the_attempt_timeout_and_is_retried(serve, connect):
     server = serve(STALLS["body"])
-    assert read(connect(server, read_policy=RetryPolicy(timeout=0.5))) == {"ok": True}
+    with waiting_at_most(0.5):
+        assert read(connect(server, read_policy=RetryPolicy(timeout=0.5))) == {"ok": True}
     assert len(server.requests) == 2
 
 

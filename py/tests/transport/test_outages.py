@@ -19,7 +19,7 @@ from braintrust.api import (
     call_options,
 )
 from scripted_server import chunked, reply, reset, silence
-from transport_calls import ingest, invoke, post_read, read, unsafe_write
+from transport_calls import ingest, invoke, post_read, read, unsafe_write, waiting_at_most
 
 OK = {"ok": True}
 
@@ -196,10 +196,10 @@ def test_waiting_for_a_slot_ends_at_the_deadline_and_trips_no_breaker(serve, con
     server, other = serve(), serve()
     client = connect(server, max_concurrency=1, breaker=CircuitBreaker(failures=1))
     with Gate(read, client, server, reply()):
-        with call_options(deadline=0.1), pytest.raises(BraintrustTransportError, match="slots") as caught:
-            unsafe_write(client)
+        with waiting_at_most(0.1), call_options(deadline=0.1):
+            (caught,) = fail(unsafe_write, client, 1)
         assert client.attachments.download(other.url + "/file")
-    assert not caught.value.request_sent
+    assert "slots" in str(caught) and not caught.request_sent
     assert unsafe_write(client) == OK and len(server.requests) == 2
 
 
@@ -207,7 +207,7 @@ def test_waiting_for_a_slot_ends_at_the_deadline_and_trips_no_breaker(serve, con
 def test_a_stream_holds_its_slot_until_it_is_closed_or_dropped(serve, connect, end):
     client = connect(serve(chunked(b"first")), max_concurrency=1)
     stream = invoke(client, stream=True)
-    with call_options(deadline=0.1), pytest.raises(BraintrustTransportError, match="slots"):
+    with waiting_at_most(0.1), call_options(deadline=0.1), pytest.raises(BraintrustTransportError, match="slots"):
         read(client)
     if end == "close":
         stream.close()
@@ -220,5 +220,5 @@ def test_a_stream_holds_its_slot_until_it_is_closed_or_dropped(serve, connect, e
 
 def test_timeouts_open_the_circuit(serve, connect):
     client = connect(serve(then=silence), breaker=CircuitBreaker(failures=1))
-    with call_options(timeout=0.1):
+    with waiting_at_most(0.1), call_options(timeout=0.1):
         assert type(fail(unsafe_write, client, 2)[1]) is BraintrustCircuitOpenError

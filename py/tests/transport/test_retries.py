@@ -19,7 +19,7 @@ from braintrust.api.errors import may_have_run
 from braintrust.api.options import delivery_options
 from braintrust.testing import faults
 from scripted_server import hang_up, reply, reset, silence, unused_port
-from transport_calls import KEY, idempotent_write, ingest, invoke, post_read, read, store, unsafe_write
+from transport_calls import KEY, idempotent_write, ingest, invoke, post_read, read, store, unsafe_write, waiting_at_most
 
 OK = {"ok": True}
 
@@ -164,7 +164,8 @@ def test_a_slow_read_can_wait_out_two_rate_limit_windows(serve, connect, clock):
 
 def test_a_timeout_leaves_room_for_a_retry(serve, connect):
     server = serve(silence)
-    assert read(connect(server, read_policy=RetryPolicy(timeout=0.5, max_elapsed_time=5))) == OK
+    with waiting_at_most(0.5):
+        assert read(connect(server, read_policy=RetryPolicy(timeout=0.5, max_elapsed_time=5))) == OK
     assert len(server.requests) == 2
 
 

@@ -19,7 +19,7 @@ from braintrust.api import (
 )
 from braintrust.util import AugmentedHTTPError
 from scripted_server import reply, reset, silence, unused_port
-from transport_calls import KEY, invoke, organizations, read, unsafe_write
+from transport_calls import KEY, invoke, organizations, read, unsafe_write, waiting_at_most
 
 
 @pytest.fixture
@@ -187,8 +187,8 @@ def test_the_timeout_variable(serve, connect, monkeypatch, value, timeout, budge
 
 def test_the_timeout_variable_replaces_idle_timeouts_too(serve, connect, monkeypatch):
     monkeypatch.setenv("BRAINTRUST_HTTP_TIMEOUT", "0.1")
-    with pytest.raises(api.BraintrustTransportError, match="timed out"):
-        invoke(connect(serve(silence)), idle_timeout=3600)
+    with waiting_at_most(0.3), pytest.raises(api.BraintrustTransportError, match="timed out"):
+        invoke(connect(serve(silence), connect_timeout=0.1), idle_timeout=3600)
 
 
 def test_every_error_survives_pickling(serve, connect):

@@ -10,8 +10,10 @@ import pytest
 
 from braintrust.resilience import ClientConfig, RetryPolicy, build, build_sync, call_options
 from scripted_server import ScriptedServer, chunked, reply, silence
+from transport_calls import waiting_at_most
 
-CONFIG = ClientConfig(idempotent_methods={"POST"}, idempotent_write_policy=RetryPolicy(backoff_factor=0))
+POLICY = RetryPolicy(timeout=600, max_elapsed_time=1800, retryable_statuses={429, 503, 529}, backoff_factor=0)
+CONFIG = ClientConfig(idempotent_methods={"POST"}, idempotent_write_policy=POLICY)
 ASK = {"model": "m", "max_tokens": 5, "messages": [{"role": "user", "content": "hi"}]}
 JSON = {"Content-Type": "application/json"}
 EVENT = (
@@ -42,7 +44,7 @@ def test_a_blocking_client(server, sdk):
         with create(**ASK, stream=True) as stream:
             assert next(iter(stream)).id == "first"  # The rest never comes.
         assert len(server.requests) == 4
-        with call_options(deadline=0.2), pytest.raises(sdk.APITimeoutError):
+        with waiting_at_most(0.2), call_options(deadline=0.2), pytest.raises(sdk.APITimeoutError):
             create(**ASK)
 
 
@@ -55,7 +57,7 @@ def test_an_async_client(server, sdk):
             async with await create(**ASK, stream=True) as stream:
                 assert (await anext(stream)).id == "first"
 
-    server.steps.extend([reply(503), reply(body={"id": "answer"}, headers=JSON), reply(429), chunked(EVENT)])
+    server.steps.extend([reply(529), reply(body={"id": "answer"}, headers=JSON), reply(429), chunked(EVENT)])
     asyncio.run(main())
     assert len(server.requests) == 4
 
