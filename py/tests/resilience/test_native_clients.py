@@ -1,6 +1,7 @@
 """What only the native clients have: the library's own types, arguments, bodies and timeouts."""
 
 import io
+import pickle
 import subprocess
 import sys
 
@@ -18,7 +19,8 @@ from prometheus_client import CollectorRegistry
 from braintrust import resilience
 from braintrust.resilience import BraintrustTransportError, CircuitBreaker, call_options
 from every_client import NATIVE
-from scripted_server import chunked, hang_up, proxying, redirect, reply, silence
+from scripted_server import chunked, hang_up, proxying, redirect, reply, silence, unused_port
+from transport_calls import waiting_at_most
 
 OK = (200, {"ok": True})
 TYPES = [httpx.Client, httpx2.Client, requests.Session, urllib3.PoolManager]
@@ -94,9 +96,59 @@ def test_a_post_becomes_a_get_and_leaves_its_credentials_behind(serve, connect):
 
 def test_a_callers_own_timeout_is_honoured(serve, connect):
     client = connect(serve(then=silence), policy={"timeout": 100, "max_elapsed_time": 200, "max_attempts": 2})
-    with pytest.raises(client.timeout_error) as caught:
+    # A connect has three times as long for all its steps.
+    with waiting_at_most(0.15), pytest.raises(client.timeout_error) as caught:
         client.call(timeout=0.05)
     assert caught.value.attempts == 2
+
+
+@pytest.mark.parametrize("name", [name for name in NATIVE if "httpx" in name])
+def test_no_timeout_lifts_a_default_policy_but_not_a_chosen_one(serve, connect):
+    server = serve()
+    client = connect(server, read_policy=None, deadline_header="x-left")
+    client.call()
+    client.call(timeout=None)
+    client.call("POST", timeout=None)
+    assert [int(each.headers["x-left"]) > 3_600_000 for each in server.requests] == [False, True, False]
+
+
+def test_headers_win_from_the_narrowest_setting(serve, connect):
+    server = serve()
+
+    def headers(value, names):
+        return {f"X-{name}": value for name in names}
+
+    client = connect(
+        server,
+        {"headers": headers("client", "abcd")},
+        headers=headers("config", "abcde"),
+        header_providers=[lambda: headers("provider", "abc")],
+    )
+    with call_options(headers=headers("option", "ab")):
+        client.call()
+        client.call(headers=headers("request", "a"))
+    plain, own = (each.headers for each in server.requests)
+    assert [own["x-a"], *(plain[f"x-{n}"] for n in "bcde")] == ["request", "option", "provider", "client", "config"]
+
+
+@pytest.mark.parametrize("name", ["async aiohttp"])
+@pytest.mark.parametrize("form", [dict, aiohttp.FormData, lambda fields: list(fields.items())])
+def test_form_fields_are_replayed_in_every_spelling(serve, connect, form):
+    server = serve(reply(503))
+    with call_options(idempotent=True):
+        assert connect(server).call("POST", body=form({"a": ["1", "2"]})) == OK
+        server.steps.append(reply(503))
+        assert connect(server).call("POST", body=form({"a": io.BytesIO(b"1")})).status == 503
+    assert [each.body for each in server.requests[:-1]] == [b"a=1&a=2"] * 2
+
+
+@pytest.mark.parametrize(("name", "attribute"), [("requests", "response"), ("urllib3", "reason")])
+def test_a_pickled_error_keeps_its_notes_and_the_names_of_the_librarys_attributes(connect, attribute):
+    with pytest.raises(BraintrustTransportError) as caught:
+        connect(f"http://127.0.0.1:{unused_port()}").call()
+    caught.value.__notes__ = ["row 7"]
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (getattr(copy, attribute), copy.__notes__, copy.kind, copy.attempts) == (None, ["row 7"], "connect", 3)
 
 
 def test_a_cut_stream_reaches_the_observers(serve, connect, seen):

@@ -1,5 +1,6 @@
 """The engine's promises hold when the caller uses the library's own hooks and side doors."""
 
+import io
 import socket
 import ssl
 import sys
@@ -11,7 +12,7 @@ import pytest
 import requests
 import urllib3
 
-from braintrust.resilience import BraintrustTransportError, call_options
+from braintrust.resilience import BraintrustTransportError, Observer, call_options
 from every_client import NATIVE
 from scripted_server import redirect, silence, stalled_port, unused_port
 
@@ -59,6 +60,22 @@ def test_a_write_is_not_repeated_when_a_hook_cannot_connect(serve, connect, name
     with pytest.raises(BraintrustTransportError) as caught:
         connect(server, arguments).call("POST", body=b"{}")
     assert (len(server.requests), caught.value.request_sent) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["httpx", "httpx2"])
+@pytest.mark.parametrize("body", [io.BytesIO, lambda data: iter([data])], ids=["file", "iterator"])
+def test_a_body_that_a_hook_has_read_is_whole_after_a_refused_connect(serve, connect, body):
+    port, servers = unused_port(), []
+
+    class Starter(Observer):
+        def attempt_finished(self, call, result):
+            if not servers:
+                servers.append(serve(port=port))
+
+    hooks = {"event_hooks": {"request": [lambda request: request.read()]}}
+    client = connect(f"http://127.0.0.1:{port}", hooks, observers=[Starter()])
+    assert client.call("POST", body=body(b"data"), headers={"Content-Length": "4"}) == OK
+    assert [request.body for request in servers[0].requests] == [b"data"]
 
 
 @with_hooks

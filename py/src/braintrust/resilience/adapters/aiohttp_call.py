@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -50,9 +50,7 @@ class AiohttpCall(NativeCall):
             self._total = timeout.total or None
             own = (timeout.connect or timeout.sock_connect or None, timeout.sock_read or self._total)
         body = settings.get("data")
-        is_replayable = isinstance(body, IN_MEMORY) or (
-            isinstance(body, dict) and all(isinstance(value, (*IN_MEMORY, int, float)) for value in body.values())
-        )
+        is_replayable = _is_in_memory(body)
         # aiohttp closes a file after any attempt, even one that never left.
         self._may_retry = is_replayable or isinstance(body, AsyncIterable)
         super().__init__(engine, method, str(url), origin, nothing_to_rewind if is_replayable else None, own)
@@ -195,3 +193,12 @@ class AiohttpCall(NativeCall):
             vars(error).update(
                 {"request_info": None, "history": (), "status": 0, "message": "", "headers": None} | vars(error)
             )
+
+
+def _is_in_memory(body: Any) -> bool:
+    """Whether a body, or a field of a form, is free of files and generators."""
+    if isinstance(body, (*IN_MEMORY, int, float)):
+        return True
+    if isinstance(body, Mapping | list | tuple):
+        return all(map(_is_in_memory, body.values() if isinstance(body, Mapping) else body))
+    return isinstance(body, aiohttp.FormData) and not body.is_multipart

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from braintrust.resilience.call import Call
@@ -14,7 +14,7 @@ from braintrust.resilience.errors import BraintrustAPIError, BraintrustTransport
 from braintrust.resilience.failures import AttemptError, FailureKind
 from braintrust.resilience.limits import Limits
 from braintrust.resilience.options import current_options
-from braintrust.resilience.policies import RetryMode
+from braintrust.resilience.policies import RetryMode, RetryPolicy
 from braintrust.resilience.redirects import REDIRECT_STATUSES, is_downgrade, too_many_redirects
 from braintrust.resilience.retry import Failure, Stop
 from braintrust.resilience.urls import origin_of, redacted_url, request_origin
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 IN_MEMORY = (type(None), bytes, str, bytearray, memoryview)
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# A model's client passes the same long timeout with every call, and building a policy is slow.
+_with_timeout = lru_cache(maxsize=32)(RetryPolicy.with_timeout)
 
 
 @dataclass(slots=True, repr=False)
@@ -86,7 +88,7 @@ class NativeCall(Call[Reply]):
         self._connect_timeout, self._read_timeout = timeouts
         if self._read_timeout and self._read_timeout > policy.timeout and engine.chosen_policies[mode] is None:
             # A default must not cut short a call whose caller expects it to be slow, such as a model's.
-            policy = policy.with_timeout(self._read_timeout)
+            policy = _with_timeout(policy, self._read_timeout)
         self._url, self._rewind = url, rewind
         super().__init__(
             engine, options, options.route or method, method, origin, mode if rewind else RetryMode.NONE, policy
@@ -240,6 +242,11 @@ def absolute_url(engine: Engine, url: Any) -> Any:
     if base is None or "://" in str(url).partition("?")[0][:10]:
         return url
     return f"{base}/{str(url).lstrip('/')}"
+
+
+def unless_set(headers: dict[str, str], request: Mapping[str, str], client: Mapping[str, str]) -> dict[str, str]:
+    """Those of `headers` that the request lacks, or has only from the client's defaults."""
+    return {name: value for name, value in headers.items() if request.get(name) in (None, client.get(name))}
 
 
 def nothing_to_rewind() -> None:

@@ -9,9 +9,10 @@ from braintrust.resilience.classify import classify, undecodable
 from braintrust.resilience.config import DEFAULT_POOL_SIZE
 from braintrust.resilience.engine import Engine
 from braintrust.resilience.failures import AttemptError, FailureKind
+from braintrust.resilience.limits import LONGEST_WAIT
 from braintrust.resilience.redirects import private_headers
 
-from .base import ErrorTypes, NativeCall, Reply, nothing_to_rewind
+from .base import ErrorTypes, NativeCall, Reply, nothing_to_rewind, unless_set
 
 FEATURES: dict[str, Support] = {"base_url": "native", "write_timeout": "native", "file_replay": "absent"}
 OWNED_ARGUMENTS = {
@@ -56,27 +57,34 @@ class HttpxCall(NativeCall):
         self._follows = follows if isinstance(follows, bool) else client.follow_redirects
         self._settings = settings
         given = request.extensions.get("timeout") or client.timeout.as_dict()
-        self._own_timeouts = own = {name: seconds for name, seconds in given.items() if seconds is not _UNSET}
+        connect, read, write = given.get("connect"), given.get("read", _UNSET), given.get("write")
+        if read is None:  # How httpx says "however long it takes".
+            read = LONGEST_WAIT
+        self._write_timeout = None if write is _UNSET else write
+        own = None if connect is _UNSET else connect, None if read is _UNSET else read
         rewind = nothing_to_rewind if isinstance(request.stream, httpx.ByteStream) else None
-        super().__init__(engine, request.method, url, origin, rewind, (own.get("connect"), own.get("read")))
+        super().__init__(engine, request.method, url, origin, rewind, own)
 
     def _start(self, headers: dict[str, str]) -> None:
         # A shallow copy, so that the caller's request can be sent again. `copy.copy` would leave its body out.
-        request = self._request = object.__new__(type(self._original))
+        request = object.__new__(type(self._original))
         vars(request).update(vars(self._original))
+        if self._attempts > 1 and self._rewind is None:
+            # A hook or an auth flow may have read the body, and then only the last attempt's copy has it.
+            vars(request).update(vars(self._request), headers=request.headers)
+        self._request: Any = request
         self._history: list[Any] = []
         if headers:
-            own, defaults = request.headers, self._client.headers
-            added = {n: v.encode("latin-1") for n, v in headers.items() if own.get(n) in (None, defaults.get(n))}
-            request.headers = own.copy()
-            request.headers.update(added)
+            added = unless_set(headers, request.headers, self._client.headers)
+            request.headers = request.headers.copy()
+            request.headers.update({name: value.encode("latin-1") for name, value in added.items()})
 
     def _begin_send(self, **extensions: Any) -> Any:
         """Call the library's own `send`, for one request and without reading the body."""
         limits, request = self._limits, self._request
         idle = limits.idle_timeout
         connect = limits.patience(limits.connect_timeout)
-        timeout = {"connect": connect, "pool": connect, "read": idle, "write": self._own_timeouts.get("write") or idle}
+        timeout = {"connect": connect, "pool": connect, "read": idle, "write": self._write_timeout or idle}
         request.extensions = {**self._original.extensions, "timeout": timeout, **extensions}
         settings = {**self._settings, "auth": None} if self._left_origin else self._settings
         return type(self._client).send(self._client, request, stream=True, follow_redirects=False, **settings)

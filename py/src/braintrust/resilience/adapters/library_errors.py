@@ -19,7 +19,13 @@ class _InFamily(BaseException):
         return repr(self._plain)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return in_family, (self._plain, self._library_types)
+        # The library's attributes hold sockets and credentials, so only their names travel.
+        kept = {*vars(self._plain), "_plain", "_library_types", "__notes__"}
+        state = {name: value if name in kept else None for name, value in vars(self).items()}
+        return in_family, (self._plain, self._library_types), state
+
+    def __setstate__(self, state: dict[str, Any] | None) -> None:
+        vars(self).update(state or {})  # Not `setattr`: some of the names are read-only properties.
 
     def as_dict(self) -> dict[str, Any]:
         return self._plain.as_dict()

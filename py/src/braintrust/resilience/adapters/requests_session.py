@@ -13,7 +13,7 @@ from braintrust.resilience.engine import Engine
 from braintrust.resilience.redirects import private_headers
 
 from . import urllib3_pools as pools
-from .base import ErrorTypes, Reply, absolute_url, origin_for, rewinder
+from .base import ErrorTypes, Reply, absolute_url, origin_for, rewinder, unless_set
 from .requests_state import never_left
 from .urllib3_call import Urllib3Call, own_timeouts
 
@@ -97,8 +97,8 @@ class _Call(Urllib3Call):
         request, self._settings = self._original, self._own_settings
         self._history: list[Any] = []
         if headers:
-            own, defaults, request = request.headers, self._session.headers, request.copy()
-            request.headers.update({n: v for n, v in headers.items() if own.get(n) in (None, defaults.get(n))})
+            request = request.copy()
+            request.headers.update(unless_set(headers, request.headers, self._session.headers))
         self._request = request
 
     def _keeps_time(self) -> bool:

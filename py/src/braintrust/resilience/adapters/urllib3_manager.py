@@ -13,7 +13,7 @@ from braintrust.resilience.engine import Engine
 from braintrust.resilience.redirects import private_headers, redirect_target
 
 from . import urllib3_pools as pools
-from .base import ErrorTypes, Reply, absolute_url, origin_for, rewinder
+from .base import ErrorTypes, Reply, absolute_url, origin_for, rewinder, unless_set
 from .urllib3_call import Urllib3Call, own_timeouts
 from .urllib3_failures import came_before_sending
 
@@ -78,12 +78,12 @@ class _Call(Urllib3Call):
     def _start(self, headers: dict[str, str]) -> None:
         self._next_method, self._next_url, self._body = self._method, self._url, self._own_body
         self._headers = self._own_headers
-        if static := self._engine.config.headers:
-            headers = {**static, **headers}
-        if headers:
-            self._headers = urllib3.HTTPHeaderDict(self._own_headers)
-            for name, value in headers.items():
-                self._headers.setdefault(name, value)
+        static = self._engine.config.headers
+        if headers or static:
+            merged = self._headers = urllib3.HTTPHeaderDict(self._own_headers)
+            merged.update(unless_set(headers, merged, urllib3.HTTPHeaderDict(self._manager.headers)))
+            for name, value in static.items():
+                merged.setdefault(name, value)
 
     def _send_and_read(self) -> Reply:
         response = type(self._manager).urlopen(
