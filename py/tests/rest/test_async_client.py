@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import inspect
+import subprocess
+import sys
 
 import pytest
 
@@ -17,7 +19,7 @@ from braintrust.api import (
 )
 from braintrust.testing import LocalBraintrust
 from rest_surface import RESOURCES
-from scripted_server import ScriptedServer, chunked, reply
+from scripted_server import ScriptedServer, chunked, reply, silence
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +89,46 @@ def test_a_second_loop_is_refused_unless_the_client_was_closed(server):
             return await client.projects.get_project_id("p")
 
     assert asyncio.run(again()) == {"ok": True} and len(server.requests) == 2
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("stall", [silence, reply()[:-3]], ids=["headers", "body"])
+def test_closing_ends_a_call_under_way_and_its_retries(server, stall):
+    async def main():
+        async with AsyncBraintrustOpenApiClient(api_key="key", api_url=server.url) as client:
+            call = asyncio.ensure_future(client.projects.get_project())
+            while not server.requests:
+                await asyncio.sleep(0.01)
+        with pytest.raises(BraintrustTransportError, match=r"the client was closed\.$"):
+            await call
+
+    server.steps.append(stall)
+    asyncio.run(main())
+    assert len(server.connections) == 1
+
+
+@pytest.mark.timeout(60)
+def test_closing_wakes_the_reader_of_a_stream(server):
+    async def main():
+        async with AsyncBraintrustOpenApiClient(api_key="key", api_url=server.url) as client:
+            reader = asyncio.ensure_future(anext(await client.invocation.invoke(body={"stream": True})))
+            await asyncio.sleep(0)
+        with pytest.raises(BraintrustTransportError):
+            await reader
+
+    server.steps.append(chunked())
+    asyncio.run(main())
+
+
+def test_aiohttp_is_loaded_with_the_async_client_and_not_on_the_loop():
+    program = """if True:
+        import sys
+        from braintrust.api import BraintrustClient
+        print("aiohttp" in sys.modules)
+        from braintrust.api import AsyncBraintrustClient
+        print("aiohttp" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "True"]
 
 
 def test_a_client_left_open_says_so(server):

@@ -39,7 +39,7 @@ class _AsyncClient(ClientBase):
         return AsyncInvocationAPI(self._channel)
 
     async def close(self) -> None:
-        """Close the connections. A later call opens new ones, on any loop."""
+        """Close the connections, which fails the calls under way. A later call opens new ones, on any loop."""
         if self._owns_transport:
             await self._channel.transport.close()
 

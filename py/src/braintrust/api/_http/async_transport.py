@@ -1,6 +1,7 @@
 """The object that every request of an async client goes through."""
 
 from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from braintrust.resilience.async_engine import AsyncEngine
@@ -11,6 +12,10 @@ from braintrust.resilience.failures import AttemptError
 from .call import RestCall
 from .failures import stream_error
 from .messages import Request, Response
+
+# Now, because a client is built on a running loop, which this import would block for a tenth of a second.
+with suppress(ImportError):
+    import aiohttp  # noqa: F401
 
 
 class AsyncTransport(AsyncEngine):
@@ -25,6 +30,9 @@ class AsyncTransport(AsyncEngine):
 
     def send(self, request: Request) -> Coroutine[Any, Any, Response]:
         """Return a 2xx response or raise a BraintrustAPIError."""
+        if self._wire.is_closed:
+            # Calls from before the close keep the old wire, so their retries open nothing that would stay open.
+            self._wire = type(self._wire)(self.config)
         return run_async(_AsyncCall(self, self._wire, request).run())
 
     async def close(self) -> None:

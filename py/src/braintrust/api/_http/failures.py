@@ -30,7 +30,7 @@ def to_error(
             note=note,
         )
     outcome.args = (request.redact(str(outcome)),)
-    if outcome.kind in (FailureKind.DNS, FailureKind.CONNECT, FailureKind.CONNECT_TIMEOUT):
+    if outcome.transient and outcome.kind in (FailureKind.DNS, FailureKind.CONNECT, FailureKind.CONNECT_TIMEOUT):
         outcome.advice = _UNREACHABLE
     error = transport_error(request.operation.method, request.shown_url, outcome, failure, attempts, stop)
     quotes_key = any(request.redact(text := f"{link} {link!r}") != text for link in causes(outcome.__cause__))

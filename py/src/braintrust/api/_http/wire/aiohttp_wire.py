@@ -6,6 +6,7 @@ import warnings
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import aiohttp
 from yarl import URL
@@ -18,7 +19,7 @@ from braintrust.resilience.async_engine import GRACE, Timer
 from braintrust.resilience.call import MAX_IDLE_AGE_UNSAFE
 from braintrust.resilience.classify import classify as classify_setup
 from braintrust.resilience.config import ClientConfig
-from braintrust.resilience.failures import AttemptError
+from braintrust.resilience.failures import AttemptError, FailureKind
 from braintrust.resilience.headers import as_utf8
 
 from .exchange import Exchange, Wire, WireChoice
@@ -42,6 +43,8 @@ class AiohttpWire(WireChoice, Wire):
             raise ValueError("aiohttp cannot honour ClientConfig.pool_size. Use max_concurrency to bound connections.")
         self._loop: asyncio.AbstractEventLoop | None = None
         self._routes: dict[str, asyncio.Future[dict[str, Any]]] = {}
+        self._unfinished: WeakSet[aiohttp.ClientResponse] = WeakSet()
+        self.is_closed = False
 
     def choose(self, origin: str) -> tuple[Wire, bool]:
         self._check_loop()
@@ -73,6 +76,10 @@ class AiohttpWire(WireChoice, Wire):
                     auto_decompress=exchange.stream,
                     **settings,
                 )
+            if not raw.content.is_eof():
+                self._unfinished.add(raw)
+                if self.is_closed:
+                    raw.close()
             if exchange.stream and 200 <= raw.status < 300:
                 return Response(raw.status, raw.headers, stream=Stream(_arriving(raw, exchange), raw.close))
             return Response(raw.status, raw.headers, await _whole_body(raw, exchange))
@@ -99,6 +106,8 @@ class AiohttpWire(WireChoice, Wire):
 
     def _session(self, exchange: Exchange) -> aiohttp.ClientSession:
         age = max(exchange.max_idle_age, MAX_IDLE_AGE_UNSAFE)
+        if self.is_closed:
+            raise AttemptError(FailureKind.CONNECT, "the client was closed", sent=False)
         if age not in self._sessions:
             self._sessions[age] = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=age, socket_factory=network.new_socket),
@@ -110,7 +119,10 @@ class AiohttpWire(WireChoice, Wire):
     async def close(self) -> None:
         if self._loop is not None and not self._loop.is_closed():
             self._check_loop()
-        sessions, self._sessions, self._routes, self._loop = self._sessions, {}, {}, None
+        sessions, self._sessions, self._loop, self.is_closed = self._sessions, {}, None, True
+        # Closing a session stops the timeouts of its responses, and does not wake their readers.
+        for response in self._unfinished:
+            response.close()
         for session in sessions.values():
             await session.close()
 
