@@ -132,3 +132,27 @@ def test_a_run_whose_results_are_lost_fails(run, local, operation, options, mess
     done = run(PASSING, "--braintrust", "--braintrust-project=shop", *options)
     assert done.returncode == 1 and "5 passed" in done.stdout and message in done.stderr, done.stdout + done.stderr
     assert "See results" not in done.stdout
+
+
+def test_a_parameters_marker_wins_over_the_functions(run, local):
+    source = """
+import pytest
+
+@pytest.mark.braintrust(expected="usual", tags=["t"])
+@pytest.mark.parametrize("n", [1, pytest.param(2, marks=pytest.mark.braintrust(expected="special"))])
+def test_it(n): ...
+"""
+    assert run(source, "--braintrust").returncode == 0
+    assert [(row["expected"], row["tags"]) for row in local.rows()] == [("usual", ["t"]), ("special", ["t"])]
+
+
+@pytest.mark.parametrize("option", ["--collect-only", "--setup-plan", "--setup-only"])
+def test_a_run_that_calls_no_test_makes_no_experiment(run, local, option):
+    assert (run(PASSING, "--braintrust", option).returncode, local.requests()) == (0, [])
+
+
+@pytest.mark.parametrize(("second", "is_cut"), [("raise KeyboardInterrupt", True), ("1 / 0", True), ("...", False)])
+def test_the_summary_of_a_run_that_stopped_early_says_so(run, second, is_cut):
+    source = f"import pytest\npytestmark = pytest.mark.braintrust\ndef test_1(): ...\ndef test_2(): {second}"
+    out = run(f"{source}\ndef test_3(): ...", "--braintrust", "-x").stdout
+    assert ("'pass' score" in out, "INCOMPLETE" in out) == (True, is_cut)

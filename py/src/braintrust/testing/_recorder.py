@@ -24,12 +24,15 @@ _KEY = "braintrust"
 
 
 def _marked_fields(item: pytest.Item) -> dict[str, Any]:
-    """A function's marker adds to those of its class and module, and wins over them."""
+    """Each keyword comes from the nearest marker that has it: the parameter's, function's, class's or module's."""
     fields: dict[str, Any] = {}
-    for marker in reversed(list(item.iter_markers("braintrust"))):
-        fields.update(marker.kwargs)
-    if fields.get("input") is None and hasattr(item, "callspec"):
-        fields["input"] = dict(item.callspec.params)
+    callspec = getattr(item, "callspec", None)
+    # pytest ranks the marks of a `pytest.param` below the function's.
+    for marker in [*reversed(list(item.iter_markers())), *(callspec.marks if callspec else ())]:
+        if marker.name == "braintrust":
+            fields.update(marker.kwargs)
+    if fields.get("input") is None and callspec:
+        fields["input"] = dict(callspec.params)
     return fields
 
 
@@ -57,6 +60,7 @@ class Recorder:
         self._config = config
         self._is_worker = hasattr(config, "workerinput")
         self._summaries: list[str] = []
+        self._was_stopped = False
         options = config.getoption("braintrust_experiment"), config.getoption("braintrust_api_key")
         self._experiments = Experiments(*options, getattr(config, "workerinput", {}).get(_KEY))
 
@@ -114,6 +118,11 @@ class Recorder:
         except Exception as error:
             self._experiments.problems.append(f"The result of {item.nodeid} could not be logged: {error}")
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, Any, None]:
+        result = yield
+        self._was_stopped = result.excinfo is not None  # By Ctrl-C, `--maxfail` or `pytest.exit`.
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         if self._experiments.shared_file is None:
@@ -147,8 +156,10 @@ class Recorder:
                 self._summaries.append(str(experiment.summarize()))
             except Exception as error:
                 self._experiments.problems.append(f"The summary for {project} could not be read: {error}")
-        if not (self._experiments.by_project or self._config.getoption("collectonly")):
+        if not self._experiments.by_project:
             self._summaries.append("braintrust: nothing was logged, as no test that ran has @pytest.mark.braintrust")
+        elif self._was_stopped:
+            self._summaries.append("INCOMPLETE: pytest stopped early, so the scores are of the tests that finished")
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for summary in self._summaries:

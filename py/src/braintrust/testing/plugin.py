@@ -28,7 +28,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     marker = "braintrust(project=, input=, expected=, metadata=, tags=): with --braintrust, log this test as a case"
     config.addinivalue_line("markers", marker)
-    if config.getoption("braintrust"):
+    # A run that calls no test would leave an experiment without scores, as the baseline of the next.
+    if config.getoption("braintrust") and not (config.getoption("collectonly") or config.getoption("setuponly", False)):
         from ._recorder import Recorder
 
         config.pluginmanager.register(Recorder(config), _RECORDER)
