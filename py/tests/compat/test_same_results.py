@@ -48,11 +48,12 @@ DIFFERENCES = {
         Difference("A missing baseline raises", "missing baseline", "orphan", "raises ValueError"),
         Difference("A missing baseline raises", "experiment orphan", "<present>", ABSENT),
         OWN_WORDS,
+        Difference("Metrics that are zero and unchanged are not printed", "printed / has zeros", True, False),
         Difference(
             "A metric's diff is printed in its unit",
             "second printed / 2.25s  'duration'",
-            f"2.25s (+75.00%) {'duration'!r:33}\t(0 improvements, 3 regressions)",
-            f"2.25s (+0.75s) {'duration'!r:33}\t(0 improvements, 3 regressions)",
+            "2.25s (+75.00%) 'duration'\t(0 improvements, 3 regressions)",
+            "2.25s (+0.75s) 'duration'\t(0 improvements, 3 regressions)",
         ),
     ],
     "tracing": [

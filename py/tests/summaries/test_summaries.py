@@ -52,10 +52,16 @@ def test_printed_form_shows_a_metric_change_in_its_own_unit():
         "\n"
         "1.50s (+0.10s) 'duration'\t(1 improvements, 0 regressions)\n"
         "30tok (-4tok) 'tokens'  \t(2 improvements, 0 regressions)\n"
-        "0 errors\n"
         "\n"
         "See results for new at http://e"
     )
+
+
+def test_a_metric_is_printed_unless_it_is_zero_and_unchanged():
+    metrics = {"never_logged": {"metric": 0, "diff": 0}, "errors": {"metric": 0, "diff": -2}, "calls": {"metric": 3}}
+    summary = summary_of(SummarySuccess.from_dict({"metrics": metrics}))
+    assert str(summary.comparison) == "0 (-2) 'errors'\t(0 improvements, 0 regressions)\n3 calls"
+    assert summary.metrics.keys() == summary.as_dict()["metrics"].keys() == metrics.keys()
 
 
 def test_keys_come_in_the_official_order():

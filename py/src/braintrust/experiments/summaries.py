@@ -1,7 +1,7 @@
 """Summaries of experiments: what they hold, how they serialize and how they print."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from braintrust._rows.serializable import Serializable
@@ -57,6 +57,11 @@ class MetricSummary(Serializable):
         return f"{value:{sign}{'d' if isinstance(value, int) else '.2f'}}{self.unit or ''}"
 
 
+def metrics_to_print(metrics: Mapping[str, MetricSummary]) -> list[MetricSummary]:
+    """Without those that would print as zero and unchanged. The service lists a dozen even when nothing logged them."""
+    return [each for each in metrics.values() if round(each.metric or 0, 2) or round(each.diff or 0, 2)]
+
+
 def _counts(entry: ScoreSummary | MetricSummary) -> str:
     return f"({entry.improvements or 0} improvements, {entry.regressions or 0} regressions)"
 
@@ -76,7 +81,10 @@ class SummarySuccess(Serializable):
         )
 
     def __str__(self) -> str:
-        blocks = ("\n".join(map(str, entries.values())) for entries in (self.scores, self.metrics))
+        shown = metrics_to_print(self.metrics)
+        width = max((len(each.name) for each in shown), default=0)
+        metrics = [replace(each, _longest_metric_name=width) for each in shown]
+        blocks = ("\n".join(map(str, entries)) for entries in (self.scores.values(), metrics))
         return "\n\n".join(filter(None, blocks))
 
 

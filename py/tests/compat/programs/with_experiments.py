@@ -11,9 +11,13 @@ dataset.flush()
 
 def printed(summary):
     """Scores come in the server's order, which follows the order of the keys in a request."""
-    lines = str(summary).splitlines()
+    # Padding follows the longest name that is printed.
+    lines = [re.sub(" +\t", "\t", line) for line in str(summary).splitlines()]
+    zeros = [line for line in lines if re.match(r"0(tok)? ", line)]
+    lines = [line for line in lines if line not in zeros]
     return {re.sub(r"\(.*?\)|http.*", "", line).strip(): line for line in lines} | {
-        "blank": [not line for line in lines]
+        "blank": [not line for line in lines],
+        "has zeros": bool(zeros),
     }
 
 

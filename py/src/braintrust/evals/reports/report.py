@@ -8,7 +8,7 @@ from typing import Any, Literal
 from braintrust._rows.masking import Mask
 from braintrust.evals.gate.significance import Interval, interval_of_mean, mean_of
 from braintrust.evals.results import Slot, describe
-from braintrust.experiments.summaries import ExperimentSummary, MetricSummary
+from braintrust.experiments.summaries import ExperimentSummary, MetricSummary, metrics_to_print
 
 
 @dataclass
@@ -102,9 +102,7 @@ class Report:
 
     @property
     def metrics(self) -> list[MetricSummary]:
-        """Without those that are zero and were zero."""
-        metrics = self.summary.metrics.values() if self.summary else ()
-        return [each for each in metrics if round(each.metric or 0, 2) or round(each.diff or 0, 2)]
+        return metrics_to_print(self.summary.metrics) if self.summary else []
 
     @property
     def problems(self) -> list[str]:
