@@ -159,3 +159,59 @@ def test_a_gate_does_not_pass_a_commit_on_the_results_of_another(command, flags,
     command(body=COUNTED + "declare([1, 0], task=task, repo_info=dict(commit='a'))")
     out = command("--resume", *flags, body="declare([1, 0], repo_info=dict(commit='b'))").out
     assert ("Resumed: 1 cases" in out, "of another commit" in out) == (resumes, not resumes)
+
+
+def git(*commands):
+    for each in commands:
+        subprocess.run(["git", "-c", "user.name=T", "-c", "user.email=t@example.com", *each.split()], check=True)
+
+
+@pytest.fixture
+def crashed_in_a_dirty_checkout(command):
+    """The command's own report is tracked too."""
+    for name in ("prompt.txt", "clean.txt", "report.xml"):
+        Path(name).write_text("committed")
+    git("init -q", "add prompt.txt clean.txt report.xml", "commit -qm first")
+    Path("prompt.txt").write_text("edited")
+    assert command("--junit", "report.xml", body=COUNTED + "declare([1, 0], task=task)").status == 1
+    return lambda *flags: "Resumed: 1 cases" in command("--resume", "--junit", "report.xml", *flags).out
+
+
+@pytest.mark.parametrize(
+    ("change", "resumes"),
+    [
+        (lambda: None, True),
+        (lambda: Path("cache.json").write_text("new"), True),
+        (lambda: git("add prompt.txt eval_a.py"), True),
+        (lambda: Path("prompt.txt").write_text("edited again"), False),
+        (lambda: Path("prompt.txt").write_text("committed"), False),
+        (lambda: Path("clean.txt").unlink(), False),
+        (lambda: Path("eval_a.py").write_text(Path("eval_a.py").read_text() + "\n# edited"), False),
+        (lambda: git("commit -q --allow-empty -m second"), False),
+    ],
+    ids=["same", "cache", "staged", "edited", "reverted", "deleted", "untracked", "commit"],
+)
+def test_a_gate_resumes_only_the_same_code(crashed_in_a_dirty_checkout, change, resumes):
+    change()
+    assert crashed_in_a_dirty_checkout("--fail-under", "acc=0") == resumes
+
+
+def test_a_new_commit_is_seen_though_the_organization_records_none(command, braintrust_local):
+    braintrust_local.git_metadata = {"collect": "none"}
+    git("init -q", "commit -q --allow-empty -m first")
+    command(body=COUNTED + "declare([1, 0], task=task)")
+    git("commit -q --allow-empty -m second")
+    assert "of another commit" in command("--resume", "--fail-under", "acc=0").out
+
+
+def test_resume_goes_by_the_branch_that_is_checked_out(crashed_in_a_dirty_checkout):
+    git("checkout -qb another")
+    assert not crashed_in_a_dirty_checkout()
+
+
+@pytest.mark.parametrize("prompt", ["edited", "other"])
+def test_a_run_that_two_versions_wrote_to_vouches_for_neither(crashed_in_a_dirty_checkout, prompt):
+    Path("prompt.txt").write_text("other")
+    assert crashed_in_a_dirty_checkout()
+    Path("prompt.txt").write_text(prompt)
+    assert not crashed_in_a_dirty_checkout("--fail-under", "acc=0")

@@ -33,10 +33,11 @@ class History:
         selection: The filters. A run over some of the cases is no baseline for a run over all of them.
         is_alone: Whether the command has no other eval of this project.
         baseline_name: Overrides the eval's own `base_experiment_name`.
+        code: The checkout's `code_version`, if it is known.
     """
 
     def __init__(
-        self, evaluator: Evaluator, key: str, selection: str, is_alone: bool, baseline_name: str | None
+        self, evaluator: Evaluator, key: str, selection: str, is_alone: bool, baseline_name: str | None, code: str | None,
     ) -> None:
         if baseline_name is not None:
             evaluator.base_experiment_name, evaluator.base_experiment_id = baseline_name, None
@@ -45,13 +46,15 @@ class History:
         self.chosen: Json | None = None
         #: Whether this run follows one that failed the gate, or has been through the gate itself.
         self.is_second_try = False
-        #: Whether an unfinished run was left alone, because its results would vouch for another commit.
+        #: Whether an unfinished run was left alone, because its results would vouch for other code.
         self.has_moved_on = False
         self._evaluator = evaluator
         self._key, self._whole_key = key + selection, key
         self._is_alone = is_alone
         # Until `record` says otherwise, so that a run that is killed never counts as passed.
         self._opening_note: dict[str, Any] = {"key": self._key, "passed": False, "finished": False}
+        if code is not None:
+            self._opening_note["code"] = code
         self._latest: Once[Json] = Once("the eval's latest run")
         self._company: Sequence[History] = ()
         #: The run that is being resumed, if it passed. It stays the baseline.
@@ -83,9 +86,12 @@ class History:
             other.get("finished") is False and other.get("command") == note["command"] for other in others
         ):
             return None
-        if _git(latest, "commit") not in (None, self._checkout.get("commit")) and (is_gated or note.get("passed")):
-            self.has_moved_on = True
-            return None
+        is_same_commit = _git(latest, "commit") in (None, self._checkout.get("commit"))
+        if not is_same_commit or note.get("code") != self._opening_note.get("code"):
+            if is_gated or note.get("passed"):
+                self.has_moved_on = True
+                return None
+            self._opening_note["code"] = "mixed"  # From now on its results vouch for neither version.
         self._opening_note.pop("since", None)
         if note.get("passed") is True:
             self._resumed_pass, self._opening_note["passed"] = latest, True
@@ -96,7 +102,8 @@ class History:
         given = self._evaluator.repo_info
         if given:
             return given if isinstance(given, Mapping) else vars(given)
-        return collect_git({"collect": "some", "fields": ["branch", "commit"]}, None, False) or {}
+        git = collect_git({"collect": "some", "fields": ["branch", "commit"]}, None, False)
+        return git["repo_info"] if git else {}
 
     def _latest_run(self) -> Json:
         """Empty if there is none. It is looked up once, before any eval that asks has made its new experiment."""

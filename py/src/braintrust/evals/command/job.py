@@ -107,7 +107,7 @@ class Job:
         if kept is not None:
             self.report.notes.append(f"Resumed: {kept} cases had finished, and {len(run.slots) - kept} ran now.")
         elif self.history.has_moved_on:
-            self.report.notes.append("The unfinished run is of another commit, so this is a new one.")
+            self.report.notes.append("The unfinished run is of another commit or other edits, so this is a new one.")
         elif self._options.resume:
             self.report.notes.append("There was no unfinished run to resume, so this is a new one.")
 

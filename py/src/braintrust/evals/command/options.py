@@ -26,6 +26,7 @@ class Options(Protocol):
     max_crashed: int
 
     local: bool
+    db: str | None
     no_send_logs: bool
     jsonl: bool
     junit: str | None

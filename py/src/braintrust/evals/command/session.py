@@ -20,6 +20,7 @@ from braintrust.evals.reports.report import Report
 from braintrust.evals.results import describe
 from braintrust.evals.threads import run_blocking
 
+from .code_version import code_version
 from .discovery import eval_files, line_of_eval_call
 from .history import History
 from .job import Job
@@ -137,6 +138,7 @@ class Session:
 
     def _jobs(self, collected: Collected) -> Iterator[Job]:
         args = self._args
+        code = None if args.no_send_logs else code_version(self._folder, self._outputs())
         for evaluator in collected:
             try:
                 reporter = _reporter_of(evaluator, collected.reporters)
@@ -147,7 +149,13 @@ class Session:
             siblings = [other for other in collected if _project_of(other) == _project_of(evaluator)]
             selection = "".join(sorted(f" --filter {path}={pattern.pattern}" for path, pattern in args.filter))
             key = _key_of(evaluator, siblings, collected, self._folder)
-            yield Job(evaluator, History(evaluator, key, selection, len(siblings) == 1, args.baseline), reporter, args)
+            history = History(evaluator, key, selection, len(siblings) == 1, args.baseline, code)
+            yield Job(evaluator, history, reporter, args)
+
+    def _outputs(self) -> list[Path]:
+        args = self._args
+        stored = [f"{args.db}{suffix}" for suffix in ("", "-wal", "-shm", "-outbox")] if args.db else []
+        return [(self._folder / name).resolve() for name in (args.junit, args.markdown, *stored) if name]
 
     def _execute(self, jobs: list[Job]) -> BaseException | None:
         """Run the evals at the same time. Returns what stopped them early, if anything did."""
