@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from braintrust.evals.gate.baseline import Baseline, Identity, Observed
 from braintrust.evals.gate.significance import PermutationTest, interval_of_mean
+from braintrust.evals.gate.verdict import Gate
 from reference import REPO
 
 simulation = SimpleNamespace(**runpy.run_path(str(REPO / "py" / "benchmarks" / "gate_simulation.py")))
@@ -45,6 +47,25 @@ def test_a_real_gain_raises_the_baseline():
         False,
         True,
     ]
+
+
+def cases_scoring(values):
+    scores = [{} if value is None else {"judge": [value]} for value in values]
+    return [Observed(Identity(str(n), "", "", ""), 1, each) for n, each in enumerate(scores)]
+
+
+@pytest.mark.parametrize(("total", "skipped", "fails"), [(200, 21, True), (200, 20, False), (20, 4, False)])
+def test_a_judge_that_starts_to_skip_cases(total, skipped, fails):
+    gate = Gate(cases_scoring([None] * skipped + [1] * (total - skipped)), Baseline.of(cases_scoring([1] * total)))
+    assert bool(gate.failures()) == fails
+
+
+def test_a_judge_that_skips_the_bad_outputs_does_not_raise_the_baseline():
+    cases = cases_scoring([None, 1] * 20 + [1] * 260)
+    flaky = [Observed(case.identity, 2, {"judge": [0, 1]}) for case in cases[:40]]
+    gate = Gate(cases, Baseline.of(flaky + cases[40:]))
+    assert gate.failures() == []
+    assert [each.scores["judge"].pool for each in gate.next_baseline(is_gated=True).cases[:2]] == [[0.5], [0.5]]
 
 
 def test_reruns_keep_to_their_bound():

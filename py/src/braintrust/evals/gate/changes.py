@@ -63,5 +63,15 @@ class ScoreChange:
     def p_of_gain(self) -> float:
         return self._test(0).p_higher() if self.change > 0 else 1
 
+    def p_of_fewer_scored(self) -> float:
+        return self._coverage_test.p_lower()
+
+    def p_of_more_scored(self) -> float:
+        return self._coverage_test.p_higher()
+
+    @cached_property
+    def _coverage_test(self) -> PermutationTest:
+        return PermutationTest(self.coverage)
+
     def _test(self, shift: float) -> PermutationTest:
         return PermutationTest((*pair.past.pool, pair.now + shift) for pair in self.pairs)

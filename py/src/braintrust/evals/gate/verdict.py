@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from .baseline import RUNS_KEPT, Baseline, Observed, PastCase, Series, pair
 from .changes import ScoreChange
-from .significance import PermutationTest, mean_of
+from .significance import mean_of
 from .suspects import MAX_RERUNS, Reruns, Suspects
 
 #: How often noise may fail the test of the means, over all scores. Against a single run, power needs more room.
@@ -40,6 +40,8 @@ class Gate:
         self.scores = {name: ScoreChange(name, cases, self.pasts) for name in names}
         self._suspects = {name: Suspects(score, tolerance) for name, score in self.scores.items()}
         self._tests = sum(score.varies for score in self.scores.values()) or 1
+        #: The scores that fewer cases have than chance explains. Those cases may be the bad ones, which lifts the mean.
+        self._thinned = {name for name, score in self.scores.items() if score.p_of_fewer_scored() <= _STRICT_LEVEL}
         #: The scores whose mean fell by more than noise.
         self.fallen: set[str] = set()
         self._certain = [*self._missing_cases(), *self._missing_scores(), *self._drops(tolerance)]
@@ -81,12 +83,12 @@ class Gate:
     def _missing_scores(self) -> Iterator[str]:
         for name, score in self.scores.items():
             before, now = (sum(shares) for shares in zip((0, 0), *score.coverage, strict=True))
-            if now >= _LEAST_SCORED * before:
+            if now >= (1 - _MOST_GONE) * before:
                 continue
             total = len(score.coverage)
             if not now:
                 yield f"score '{name}' now has no value: 0 of {total} cases were scored, down from {before:.0f}"
-            elif before == total or PermutationTest(score.coverage).p_lower() <= _STRICT_LEVEL:
+            elif name in self._thinned or (before == total and now < _LEAST_SCORED * before):
                 yield f"score '{name}': only {now:.0f} of {total} cases were scored, down from {before:.0f}"
 
     def _drops(self, tolerance: float) -> Iterator[str]:
@@ -103,7 +105,7 @@ class Gate:
         return f"score '{score.name}' {'fell to' if score.change < 0 else 'is at'} {now:.4g} from {before:.4g}"
 
     def _has_risen(self, score: ScoreChange) -> bool:
-        return score.p_of_gain() <= _STRICT_LEVEL / self._tests
+        return score.name not in self._thinned and score.p_of_gain() <= _STRICT_LEVEL / self._tests
 
     @property
     def has_gains(self) -> bool:
@@ -136,9 +138,7 @@ class Gate:
         an ungated one, which gets here only if no steady case was unlucky.
         """
         risen = {name for name, score in self.scores.items() if self._has_risen(score)}
-        scored_more = {
-            name for name, score in self.scores.items() if PermutationTest(score.coverage).p_higher() <= _STRICT_LEVEL
-        }
+        scored_more = {name for name, score in self.scores.items() if score.p_of_more_scored() <= _STRICT_LEVEL}
         cases = []
         for index, (case, past) in enumerate(zip(self.cases, self.pasts, strict=True)):
             if past is None:
@@ -150,7 +150,8 @@ class Gate:
                 if old is None:
                     scores[name] = Series.of(values, share if name in scored_more or name not in self.scores else 0)
                     continue
-                new = self._next_series(name, index, old, values, is_gated, is_gated and is_fair_sample)
+                is_pooled = is_gated and is_fair_sample and name not in self._thinned
+                new = self._next_series(name, index, old, values, is_gated, is_pooled)
                 if new is old:
                     output = past.output
                 pool = [mean_of(values)] if name in risen else new.pool
