@@ -1,6 +1,8 @@
 """`braintrust eval` through `main()`. Above all: the ways in which a CI job could go green wrongly."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -280,6 +282,15 @@ def test_env_file_as_people_save_it(command, monkeypatch):
     assert command("--env-file", "no.env") == (1, "", "braintrust eval: error: --env-file no.env is not a file.\n")
     Path("wide.env").write_text("KEY=secret", "utf-16")
     assert "wide.env is not UTF-8 text" in command("--env-file", "wide.env").err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the environment holds any text")
+def test_an_env_file_that_the_locale_cannot_hold(tmp_path):
+    (tmp_path / "ci.env").write_text("NAME=Zoë", "utf-8")
+    arguments = [sys.executable, "-m", "braintrust", "eval", "--no-send-logs", "--env-file", "ci.env"]
+    env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0"}
+    done = subprocess.run(arguments, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (done.returncode, "ci.env has text that this locale cannot hold" in done.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(

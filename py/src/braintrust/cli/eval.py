@@ -179,3 +179,5 @@ def _load_env_file(path: str) -> None:
         load_dotenv(path, encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise CommandError(f"--env-file {path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except UnicodeEncodeError:
+        raise CommandError(f"--env-file {path} has text that this locale cannot hold. Set PYTHONUTF8=1.") from None

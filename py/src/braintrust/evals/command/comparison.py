@@ -133,7 +133,8 @@ class Comparison:
             report.notes += ["This run was not accepted as the baseline, because it failed."] if accept else []
             return None
         if accept or (gate is None and not self._reasons):
-            report.notes.append("This run is now the baseline.")
+            if self._options.db or not self._options.local:
+                report.notes.append("This run is now the baseline.")
             return Baseline.of(self._cases)
         if self._history.is_named:
             return None  # It may be far below the eval's own baseline.

@@ -37,7 +37,13 @@ class History:
     """
 
     def __init__(
-        self, evaluator: Evaluator, key: str, selection: str, is_alone: bool, baseline_name: str | None, code: str | None,
+        self,
+        evaluator: Evaluator,
+        key: str,
+        selection: str,
+        is_alone: bool,
+        baseline_name: str | None,
+        code: str | None,
     ) -> None:
         if baseline_name is not None:
             evaluator.base_experiment_name, evaluator.base_experiment_id = baseline_name, None
