@@ -1,4 +1,3 @@
-import socket
 import subprocess
 import sys
 import time
@@ -8,6 +7,8 @@ from pathlib import Path
 
 import httpx
 import pytest
+
+from scripted_server import unused_port
 
 #: For each route: how many spans of each name a request gives, and under which parent.
 ASYNC = {("request", None): 1, ("async_words", "request"): 1, ("model", "async_words"): 1, ("word", "model"): 3}
@@ -24,8 +25,7 @@ SHAPES = {
 
 @pytest.fixture
 def client(braintrust_local, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = unused_port()
     command = [sys.executable, "-m", "uvicorn", "shop_app:app", "--port", str(port), "--log-level", "warning"]
     with (
         subprocess.Popen(command, cwd=Path(__file__).parent, stderr=(tmp_path / "log").open("w")) as server,
