@@ -1,11 +1,10 @@
 """The circuit breaker, which fails calls at once while an operation is known to be down."""
 
-import threading
 from collections.abc import Set
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from braintrust._runtime.process import reset_after_fork
+from braintrust._runtime.process import ForkSafeLock, reset_after_fork
 
 from .failures import FailureKind, checked_kinds
 from .policies import require_count, require_seconds
@@ -66,11 +65,11 @@ class CircuitBreaker:
         self._open_for = open_for
         self._max_open_for = max_open_for
         self._circuits: dict[CircuitKey, _Circuit] = {}
-        self._lock = threading.Lock()
+        # Reentrant, because the collector may end a dropped stream's call at any moment.
+        self._lock = ForkSafeLock()
         reset_after_fork(self)
 
     def _after_fork(self) -> None:
-        self._lock = threading.Lock()
         for circuit in self._circuits.values():
             circuit.probing = False
 

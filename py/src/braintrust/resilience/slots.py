@@ -1,6 +1,8 @@
 """The optional limit on requests in flight to one origin."""
 
-import threading
+import contextlib
+import itertools
+import queue
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +10,25 @@ from braintrust._runtime.process import reset_after_fork
 
 from .failures import AttemptError, FailureKind
 from .limits import LONGEST_WAIT
+
+
+class _Semaphore:
+    """The collector may free a dropped stream's slot at any moment, which could deadlock a `threading.Semaphore`."""
+
+    def __init__(self, limit: int) -> None:
+        self._unused = itertools.repeat(True, limit)
+        self._freed: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def acquire(self, seconds: float) -> bool:
+        try:
+            return self._freed.get_nowait()
+        except queue.Empty:
+            with contextlib.suppress(queue.Empty):
+                return next(self._unused, False) or self._freed.get(timeout=seconds)
+        return False
+
+    def release(self) -> None:
+        self._freed.put(True)
 
 
 class Slots:
@@ -24,8 +45,8 @@ class Slots:
 
     def acquire(self, origin: str, seconds: float) -> Any:
         """Wait for a slot, and return the function that frees it."""
-        semaphore = self._semaphore(origin, threading.Semaphore)
-        if not semaphore.acquire(timeout=min(max(seconds, 0), LONGEST_WAIT)):
+        semaphore = self._semaphore(origin, _Semaphore)
+        if not semaphore.acquire(min(max(seconds, 0), LONGEST_WAIT)):
             raise self._busy()
         return semaphore.release
 
