@@ -226,3 +226,39 @@ def test_processors_with_one_parent_keep_their_own_headers(braintrust_local, pro
     tracer_with(headers={"x-team": "ads"}).start_span("step").end()
     assert provider.force_flush()
     assert sorted(request.headers["x-team"] for request in braintrust_local.requests("otelTraces")) == ["ads", "search"]
+
+
+PROXY_HEADERS = ("cf-access-client-secret", "x-api-key", "cookie", "proxy-authorization", "x-gate")
+
+
+@pytest.mark.parametrize(
+    ("later", "elsewhere", "sent"),
+    [(["old-secret", "other"], [], "old-secret"), (["new-secret"], [], "new-secret"), ([], ["old-secret"], None)],
+)
+def test_headers_are_not_stored_and_a_later_process_sends_its_own(braintrust_local, later, elsewhere, sent):
+    def processors(values, api_url=None):
+        headers = [dict.fromkeys(PROXY_HEADERS, value) for value in values]
+        return "".join(f"\n    BraintrustSpanProcessor(api_url={api_url!r}, headers={each})" for each in headers)
+
+    def headers_sent():
+        return {braintrust_local.requests("otelTraces")[-1].headers.get(name) for name in PROXY_HEADERS}
+
+    braintrust_local.fault("otelTraces", Status(503), times=None)
+    first = PROGRAM.replace('shop"', f'shop", headers={dict.fromkeys(PROXY_HEADERS, "old-secret")}')
+    killed = programs.start(first + "    time.sleep(150)")
+    try:
+        programs.until(lambda: braintrust_local.requests("otelTraces"))
+    finally:
+        killed.kill()
+        killed.communicate()
+    assert headers_sent() == {"old-secret"}
+    stored = b"".join(path.read_bytes() for path in programs.outbox_files("*"))
+    assert (b"last" in stored, b"old-secret" in stored) == (True, False)
+    braintrust_local.clear_faults()
+    programs.run(
+        "\n    from braintrust.otel import BraintrustSpanProcessor"
+        + processors(later)
+        + processors(elsewhere, "http://127.0.0.1:1")
+        + "\n    assert braintrust.flush().delivered == 1"
+    )
+    assert headers_sent() == {sent}

@@ -4,7 +4,6 @@ import contextlib
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from braintrust._delivery.results import FlushResult, RegistrationError
@@ -15,6 +14,7 @@ from braintrust._rows.values import Snapshot
 from braintrust.api.errors import BraintrustAPIError, BraintrustHTTPError, may_have_run
 from braintrust.api.options import call_options, current_options
 
+from . import otlp_headers
 from .once import Once
 from .provenance import DatasetLink, git_fields, permitted_git, stored_version
 from .registration_file import SENT, UNSENT, RegistrationFile
@@ -41,6 +41,9 @@ class Destination:
     `fields` is the body of the registration. An experiment's `git` and `dataset` add to it, as far as the
     organization allows and once their requests can be made.
     """
+
+    #: For OpenTelemetry spans of this process. The outbox does not hold them.
+    _headers: Mapping[str, str] | None = None
 
     def __init__(
         self,
@@ -92,10 +95,11 @@ class Destination:
 
     @classmethod
     def otlp(cls, account: "Account", parent: str, headers: Mapping[str, str]) -> "Destination":
-        """For `write_encoded`, with serialized `ExportTraceServiceRequest`s. The headers are stored in the outbox."""
+        """For `write_encoded`, with serialized `ExportTraceServiceRequest`s."""
         account.writer.watch()
-        kept = {name: value for name, value in headers.items() if name.lower() not in ("authorization", "x-bt-parent")}
-        return cls(account, "otlp", id=parent, fields={"headers": kept})
+        destination = cls(account, "otlp", id=parent, fields=otlp_headers.describe(headers))
+        destination._headers = headers
+        return destination
 
     @classmethod
     def recover(cls, account: "Account", description: dict[str, Any]) -> "Destination":
@@ -198,10 +202,11 @@ class Destination:
         names = ((self.name, other.name), (self.project_name, other.project_name))
         return self.kind == other.kind == "dataset" and all(None in pair or pair[0] == pair[1] for pair in names)
 
-    @cached_property
+    @property
     def routing(self) -> dict[str, str]:
         if self.kind == "otlp":
-            return {**self.fields.get("headers", {}), "x-bt-parent": self.id}
+            headers = self._headers or otlp_headers.find(self.account.credential.api_url, self.fields)
+            return {**headers, "x-bt-parent": self.id}
         field, others = _ROUTING[self.kind]
         return {field: self.id, **others}
 

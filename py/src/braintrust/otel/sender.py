@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from braintrust._rows.masking import Mask
 from braintrust._runtime import env
+from braintrust._session import otlp_headers
 from braintrust._session.account import Account
 from braintrust._session.destinations import Destination
 from braintrust._session.state import account_for, get_state
@@ -40,10 +41,10 @@ class Sender(SpanProcessor):
         environment: Mapping[str, str] | None = None,
     ) -> None:
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
-        # Headers are kept in the outbox, where a key must not be.
         self.api_key = self.headers.pop("authorization", "").partition(" ")[2] or api_key
         self.api_url = api_url and checked_base_url("api_url", api_url)
         self.parent = _checked(self.headers.pop("x-bt-parent", "") or parent or env.text("PARENT") or _DEFAULT_PARENT)
+        otlp_headers.remember(self.api_url or env.text("API_URL"), self.headers)
         self._origin = {**Origins(environment).origin, "instrumentation": {"name": "braintrust-python-otel"}}
         self._context = json.dumps({"span_origin": self._origin})
         self._destinations: dict[Route | None, Destination] = {}
