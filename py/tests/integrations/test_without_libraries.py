@@ -1,6 +1,8 @@
 """What holds when no provider's library is installed. tests/matrix/integrations has the rest."""
 
+import operator
 import pkgutil
+from unittest import mock
 
 import pytest
 
@@ -23,6 +25,21 @@ import programs
 )
 def test_import_paths(name):
     assert callable(pkgutil.resolve_name(f"braintrust.{name}"))
+
+
+@pytest.mark.parametrize("kind", [mock.Mock, mock.MagicMock, mock.AsyncMock])
+@pytest.mark.parametrize(
+    ("library", "paths"),
+    [
+        ("openai", ["chat.completions.create", "responses.stream", "with_options"]),
+        ("anthropic", ["messages.create", "beta.messages.stream", "copy"]),
+        ("litellm", ["completion", "acompletion"]),
+    ],
+)
+def test_a_mock_keeps_its_methods(kind, library, paths):
+    client, methods = kind(), operator.attrgetter(*paths)
+    before = methods(client)
+    assert methods(getattr(braintrust, f"wrap_{library}")(client)) == before
 
 
 def test_auto_instrument_names_the_installed_libraries_that_it_does_not_trace(tmp_path):

@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+import inspect
 import json
+import sys
 from unittest import mock
 
 import anthropic
@@ -10,7 +12,7 @@ import openai
 import pytest
 
 import braintrust
-from provider_replies import CLAUDE, MESSAGE_STREAM, MESSAGES, message
+from provider_replies import CHAT, CLAUDE, MESSAGE_STREAM, MESSAGES, message
 from recorded_provider import recordings, replay
 
 CLIENTS = {
@@ -76,6 +78,35 @@ def test_a_later_patch_of_the_class_is_obeyed(messages, provider, spans):
     create.assert_called_once_with(**CLAUDE)
     assert messages.create(**CLAUDE).content[0].text == "Hello"
     assert (len(provider.requests), len(spans())) == (2, 3)
+
+
+def test_an_async_call_checks_its_arguments_before_the_await(new_client, spans):
+    plain, client = new_client(openai.AsyncOpenAI), braintrust.wrap_openai(new_client(openai.AsyncOpenAI))
+    with pytest.raises(TypeError, match="Missing required arguments"):
+        client.chat.completions.create(model="m")
+    assert "Missing required arguments" in spans()[0]["error"]
+    if sys.version_info >= (3, 12):
+        with pytest.raises(TypeError, match="input"):
+            client.embeddings.create(model="m")
+    for method in (lambda each: each.chat.completions.create, lambda each: each.embeddings.create):
+        assert inspect.iscoroutinefunction(method(client)) == inspect.iscoroutinefunction(method(plain))
+
+
+def test_an_async_call_that_never_starts_has_no_span_and_warns_as_usual(new_client, spans, recwarn):
+    create = braintrust.wrap_openai(new_client(openai.AsyncOpenAI)).chat.completions.create
+
+    async def main():
+        task = asyncio.ensure_future(create(**CHAT))
+        task.cancel()
+        cycle = await asyncio.gather(task, return_exceptions=True)
+        cycle.append(cycle)
+        create(**CHAT).close()
+        create(**CHAT)
+
+    asyncio.run(main())
+    gc.collect()
+    warned = [str(each.message) for each in recwarn if each.category is RuntimeWarning]
+    assert (warned, spans()) == (["coroutine 'AsyncCompletions.create' was never awaited"], [])
 
 
 def test_a_stream_class_with_a_finalizer(messages, provider, spans, monkeypatch):

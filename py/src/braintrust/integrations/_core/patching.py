@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from types import ModuleType
+from types import CoroutineType, ModuleType
 from typing import Any
 
 from braintrust.tracing.context import current_place
@@ -20,6 +20,8 @@ from .models import reusable
 Function = Callable[..., Any]
 #: Ends the call with a result, or follows the stream that it is, and returns what the caller gets.
 Finish = Callable[[Call, Any], Any]
+#: Takes the arguments and `span_info`, and starts the span if there is to be one.
+Begin = Callable[[tuple[Any, ...], Fields, Any], Call | None]
 _MARK = "_braintrust_traced"
 
 
@@ -31,12 +33,11 @@ def end_call(call: Call, result: Any) -> Any:
 def traced_call(function: Function, endpoint: Endpoint, finish: Finish = end_call) -> Function:
     """The function with a span for each call, sync or async as it is."""
 
-    def begin(args: tuple[Any, ...], kwargs: Fields) -> Call | None:
-        span_info = prepare(endpoint, kwargs)
+    def begin(args: tuple[Any, ...], kwargs: Fields, span_info: Any) -> Call | None:
         arguments = {**dict(zip(endpoint.positional, args, strict=False)), **kwargs} if endpoint.positional else kwargs
         return start_call(endpoint, arguments, span_info)
 
-    return around(function, begin, finish)
+    return around(function, begin, finish, endpoint)
 
 
 def prepare(endpoint: Endpoint, kwargs: Fields) -> Any:
@@ -67,7 +68,7 @@ def start_call(endpoint: Endpoint, arguments: Fields, span_info: Any = None) -> 
     return None if under is None else Call(endpoint, under, arguments, span_info)
 
 
-def around(function: Function, begin: Callable[[tuple[Any, ...], Fields], Call | None], finish: Finish) -> Function:
+def around(function: Function, begin: Begin, finish: Finish, endpoint: Endpoint) -> Function:
     def finished(call: Call, result: Any) -> Any:
         try:
             return finish(call, result)
@@ -77,7 +78,7 @@ def around(function: Function, begin: Callable[[tuple[Any, ...], Fields], Call |
             return result
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = begin(args, kwargs)
+        call = begin(args, kwargs, prepare(endpoint, kwargs))
         if call is None:
             return function(*args, **kwargs)
         with call:
@@ -85,14 +86,52 @@ def around(function: Function, begin: Callable[[tuple[Any, ...], Fields], Call |
         return finished(call, result)
 
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = begin(args, kwargs)
+        call = begin(args, kwargs, prepare(endpoint, kwargs))
         if call is None:
             return await function(*args, **kwargs)
         with call:
             result = await function(*args, **kwargs)
         return finished(call, result)
 
-    return functools.wraps(function)(async_wrapper if is_async(function) else wrapper)
+    def eager_wrapper(*args: Any, **kwargs: Any) -> Any:
+        """Wrong arguments raise now, as the library's do. The span starts with the request, at the `await`."""
+        span_info, request = prepare(endpoint, kwargs), _Request()
+        try:
+            request.awaitable = function(*args, **kwargs)
+        except Exception as error:
+            if call := begin(args, kwargs, span_info):
+                call.end(error=error)
+            raise
+        coroutine = send(request, args, kwargs, span_info)
+        coroutine.__qualname__ = name  # For the warning that it was never awaited.
+        return coroutine
+
+    async def send(request: _Request, args: tuple[Any, ...], kwargs: Fields, span_info: Any) -> Any:
+        call = begin(args, kwargs, span_info)
+        if call is None:
+            return await request.awaitable
+        with call:
+            result = await request.awaitable
+        return finished(call, result)
+
+    name, like_it = getattr(function, "__qualname__", "request"), functools.wraps(function)
+    if not is_async(function):
+        return like_it(wrapper)
+    if not inspect.iscoroutinefunction(inspect.unwrap(function, stop=lambda each: type(each) is not functools.partial)):
+        return like_it(eager_wrapper)
+    # Retry decorators and mocks ask `inspect` whether to await it, and only an `async def` could once say so.
+    mark = getattr(inspect, "markcoroutinefunction", None)
+    return like_it(mark(eager_wrapper) if mark else async_wrapper)
+
+
+class _Request:
+    """Holds the library's coroutine, which must not warn of being unused if ours is cancelled before it starts."""
+
+    awaitable: Any = None
+
+    def __del__(self) -> None:
+        if type(self.awaitable) is CoroutineType:
+            self.awaitable.close()
 
 
 def is_async(function: Function) -> bool:
@@ -106,9 +145,16 @@ def patch(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
     if callable(function) and getattr(function, _MARK, None) is not True:
         if not isinstance(owner, type) and inherits(owner, name):
             function = functools.wraps(function)(functools.partial(call_inherited, owner, name))
+        elif is_mock(function):
+            return
         wrapper = wrap(function)
         setattr(wrapper, _MARK, True)
         setattr(owner, name, wrapper)
+
+
+def is_mock(function: object) -> bool:
+    """A test goes on to set its result and to ask how it was called, so it is not replaced."""
+    return hasattr(function, "assert_called")
 
 
 def inherits(owner: Any, name: str) -> bool:

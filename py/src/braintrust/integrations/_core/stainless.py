@@ -20,6 +20,7 @@ from .patching import (
     end_call,
     has_span,
     inherits,
+    is_mock,
     patch,
     prepare,
     start_call,
@@ -55,7 +56,10 @@ def wrap_client(client: C, resources: Resources) -> C:
 
 
 def _method(client: Any, name: str) -> Function | None:
-    return functools.partial(call_inherited, client, name) if inherits(client, name) else getattr(client, name, None)
+    if inherits(client, name):
+        return functools.partial(call_inherited, client, name)
+    method = getattr(client, name, None)
+    return None if is_mock(method) else method
 
 
 def patch_classes(library: str, classes: Mapping[str, Mapping[str, Endpoint]]) -> None:
@@ -181,7 +185,8 @@ def _traced_helper(method: Function, endpoint: Endpoint, finish: Callable[[Call,
         own = getattr(manager, "__dict__", {})
         for name, request in own.items():
             if name.endswith("__api_request"):
-                own[name] = around(request, begin, finish) if callable(request) else _Awaitable(request, begin)
+                traced = functools.partial(around, begin=begin, finish=finish, endpoint=endpoint)
+                own[name] = traced(request) if callable(request) else _Awaitable(request, traced)
                 return manager
         if type(manager).__module__.startswith(f"{endpoint.library}."):  # Else it is a test's stand-in.
             report("follow a stream helper", LookupError(f"this version of {endpoint.library} has an unknown one"))
@@ -193,11 +198,11 @@ def _traced_helper(method: Function, endpoint: Endpoint, finish: Callable[[Call,
 class _Awaitable:
     """Not a coroutine, which would add a warning of its own if it were never awaited."""
 
-    def __init__(self, request: Any, begin: Callable[..., Call | None]) -> None:
+    def __init__(self, request: Any, traced: Callable[[Function], Function]) -> None:
         async def make_request() -> Any:
             return await request
 
-        self._traced = around(make_request, begin, finish)
+        self._traced = traced(make_request)
 
     def __await__(self) -> Any:
         return self._traced().__await__()

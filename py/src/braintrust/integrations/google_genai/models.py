@@ -63,12 +63,12 @@ def _traced_stream(method: Function) -> Function:
             return models, None
         unused, context = [first], contextvars.copy_context()
 
-        def begin(args: object, kwargs: Fields) -> Call | None:
+        def begin(args: object, kwargs: Fields, span_info: object) -> Call | None:
             return unused.pop() if unused else context.run(start_call, _STREAM, kwargs)
 
         # A copy of `client.models` that makes this stream's requests only.
         own = copy.copy(models)
-        own._generate_content_stream = around(models._generate_content_stream, begin, follow)
+        own._generate_content_stream = around(models._generate_content_stream, begin, follow, _STREAM)
         return own, first
 
     def wrapper(models: Any, *args: Any, **kwargs: Any) -> Any:
