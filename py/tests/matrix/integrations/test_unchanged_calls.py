@@ -80,6 +80,14 @@ def test_a_later_patch_of_the_class_is_obeyed(messages, provider, spans):
     assert (len(provider.requests), len(spans())) == (2, 3)
 
 
+def test_an_async_method_that_was_mocked_at_its_first_use(new_client, provider, spans):
+    provider.answer(message())
+    with mock.patch("anthropic.resources.AsyncMessages.create", mock.Mock()):
+        create = braintrust.wrap_anthropic(new_client(anthropic.AsyncAnthropic)).messages.create
+    assert asyncio.run(create(**CLAUDE)).content[0].text == "Hello"
+    assert [span["metrics"]["tokens"] for span in spans()] == [7]
+
+
 def test_an_async_call_checks_its_arguments_before_the_await(new_client, spans):
     plain, client = new_client(openai.AsyncOpenAI), braintrust.wrap_openai(new_client(openai.AsyncOpenAI))
     with pytest.raises(TypeError, match="Missing required arguments"):

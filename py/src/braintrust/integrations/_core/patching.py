@@ -83,6 +83,10 @@ def around(function: Function, begin: Begin, finish: Finish, endpoint: Endpoint)
             return function(*args, **kwargs)
         with call:
             result = function(*args, **kwargs)
+        if type(result) is CoroutineType:  # As when a test had mocked an async method while it was being wrapped.
+            request = _Request()
+            request.awaitable = result
+            return send(request, lambda: call)
         return finished(call, result)
 
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -102,12 +106,12 @@ def around(function: Function, begin: Begin, finish: Finish, endpoint: Endpoint)
             if call := begin(args, kwargs, span_info):
                 call.end(error=error)
             raise
-        coroutine = send(request, args, kwargs, span_info)
+        coroutine: Any = send(request, begin, args, kwargs, span_info)
         coroutine.__qualname__ = name  # For the warning that it was never awaited.
         return coroutine
 
-    async def send(request: _Request, args: tuple[Any, ...], kwargs: Fields, span_info: Any) -> Any:
-        call = begin(args, kwargs, span_info)
+    async def send(request: _Request, start: Callable[..., Call | None], *arguments: Any) -> Any:
+        call = start(*arguments)
         if call is None:
             return await request.awaitable
         with call:
