@@ -27,7 +27,8 @@ def _afresh(braintrust_local, caplog, monkeypatch):
 
 def agent_on(model, wrap=lambda client: client):
     client = wrap(openai.AsyncOpenAI(base_url=model.url, api_key="provider-key", max_retries=0))
-    agent = Agent(OpenAIChatModel("gpt-5", provider=OpenAIProvider(openai_client=client)), name="sums")
+    chat_model = OpenAIChatModel("gpt-5", provider=OpenAIProvider(openai_client=client))
+    agent = Agent(chat_model, name="sums", instructions="Add up")
 
     @agent.tool_plain
     def add(a: int, b: int) -> int:
@@ -71,7 +72,8 @@ def test_a_run_is_one_trace_whose_tokens_count_once(braintrust_local, monkeypatc
     for call in calls:
         assert (call["metadata"]["provider"], call["metadata"]["model"]) == ("openai", "gpt-5-2026")
         assert call["metrics"]["prompt_cached_tokens"] == 4
-        assert "1 + 2?" in str(call["input"])
+        told = [(message["role"], message["parts"][0]["content"]) for message in call["input"][:2]]
+        assert told == [("system", "Add up"), ("user", "1 + 2?")]
     assert (tool["input"], str(tool["output"]), tool["metadata"]["carry"]) == ({"a": 1, "b": 2}, "3", False)
     parents = {name: [] for name in ("plus", "Chat Completion")}
     for row in rows:

@@ -43,6 +43,8 @@ class PydanticAIProcessor(BraintrustSpanProcessor):
         try:
             if "agent_name" in attributes:
                 _describe_run(attributes)
+            elif "gen_ai.input.messages" in attributes:
+                _add_instructions(attributes)
             for name in _MOVED.keys() & attributes.keys():
                 value = attributes.pop(name)
                 attributes[f"braintrust.{_MOVED[name]}_json"] = value if _is_structured(value) else json.dumps(value)
@@ -71,6 +73,13 @@ def _describe_run(attributes: Attributes) -> None:
     if parts:
         prompt = parts[0].get("content") if len(parts) == 1 and parts[0]["type"] == "text" else parts
         attributes["braintrust.input_json"] = json.dumps({"user_prompt": prompt})
+
+
+def _add_instructions(attributes: Attributes) -> None:
+    """They are part of what the model was told, so they go first in its input."""
+    if parts := attributes.pop("gen_ai.system_instructions", None):
+        system = {"role": "system", "parts": json.loads(parts)}
+        attributes["gen_ai.input.messages"] = json.dumps([system, *json.loads(attributes["gen_ai.input.messages"])])
 
 
 def _is_structured(value: object) -> bool:
