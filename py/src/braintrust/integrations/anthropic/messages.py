@@ -78,7 +78,7 @@ class Messages(Endpoint):
     library = provider = "anthropic"
     parameters = names(
         """model max_tokens temperature top_k top_p stop_sequences tools tool_choice stream thinking output_config
-        output_format service_tier speed inference_geo betas context_management"""
+        output_format service_tier speed inference_geo betas context_management thread compaction diagnostics"""
     )
     iterables = ("messages", "system", "tools")
     collector = MessageCollector

@@ -102,7 +102,7 @@ class Responses(OpenAIEndpoint):
     parameters = names(
         """model instructions temperature top_p top_logprobs max_output_tokens max_tool_calls stream stream_options
         tools tool_choice parallel_tool_calls reasoning text text_format include truncation background service_tier
-        store previous_response_id conversation prompt"""
+        store previous_response_id conversation prompt moderation prompt_cache_options access_programs image"""
     )
     iterables = ("input", "tools")
     collector = ResponseCollector
