@@ -34,7 +34,8 @@ def spans(python):
     """Each value of each span, by the call, the span's place in it and the path."""
     tests = Path(__file__).parents[1]
     with LocalBraintrust() as backend:
-        env = {**os.environ, **backend.env, "PYTHONPATH": str(tests), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        offline = dict.fromkeys(("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"), "True")
+        env = {**os.environ, **backend.env, **offline, "PYTHONPATH": str(tests)}
         command = [python, tests / "providers" / "replay.py", reference.provider_recordings()]
         done = subprocess.run(command, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -8,7 +8,7 @@ import braintrust
 from braintrust.tracing import faults
 from recorded_provider import Provider
 
-os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 # Older versions of LiteLLM download a tokenizer unless they are pointed at the copy that they ship.
 os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(find_spec("litellm").origin).parent / "litellm_core_utils" / "tokenizers")
 
