@@ -1,9 +1,11 @@
 """A dataset stores a value whole or refuses it, and its rows can be copied as they are."""
 
+import contextlib
 import datetime
 import decimal
 import pathlib
 import re
+import sqlite3
 import uuid
 
 import pydantic
@@ -89,3 +91,10 @@ def test_the_rest_client_inserts_a_row_that_was_read(braintrust_local):
 def test_a_misspelt_argument_is_still_an_error(braintrust_local):
     with pytest.raises(TypeError, match="expcted"):
         braintrust.init_dataset("p").insert(input=1, expcted=2)
+
+
+def test_a_database_row_keeps_columns_of_the_same_name(braintrust_local):
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        connection.row_factory = sqlite3.Row
+        row = connection.execute('select 1 id, 2 id, 3 "id.1", 4 id').fetchone()
+    assert inserted(row) == {"id": 1, "id.1": 2, "id.1.1": 3, "id.2": 4}

@@ -86,6 +86,10 @@ CASES = {
         [collections.deque([1]), frozenset("cab"), range(2), {"k": 1}.keys(), array.array("i", [3])],
         [[1], ["a", "b", "c"], [0, 1], ["k"], [3]],
     ),
+    "sets of other things": (
+        [{"b", None, "a", 1, "c"}, {("c", 1), ("b", 2), ("a", 3), ("d", None)}],
+        [["a", "b", "c", 1, None], [["a", 3], ["b", 2], ["c", 1], ["d", None]]],
+    ),
     "namespace": (types.SimpleNamespace(a=1), {"a": 1}),
     "keys that collide": ({1: "a", "1": "b", b"k": "c"}, {"1 (0)": "a", "1": "b", "k": "c"}),
     "key of a subclass": ({type("Name", (str,), {})("k"): 1, braintrust.SpanTypeAttribute.LLM: 2}, {"k": 1, "llm": 2}),

@@ -13,6 +13,7 @@ import urllib.request
 import pydantic
 import pytest
 import requests
+import urllib3
 
 import braintrust
 from value_paths import captured, inserted, logged
@@ -110,6 +111,9 @@ def test_credentials_are_found_in_every_shape(braintrust_local):
             "headers": f"Host: h\nCookie: a=1; b={SECRET}",
         },
         urllib.parse.urlsplit(f"https://me:{SECRET}@h/p?api_key={SECRET}"),
+        urllib3.util.parse_url(f"https://me:{SECRET}@h/p?api_key={SECRET}"),
+        {"proxies": {"https": f"http://me:{SECRET}@h"}, "urls": [f"https://h/p?api_key={SECRET}"]},
+        {"service_role_key": f"eyJhbGciOi.{SECRET}", "key": f"github_pat_{SECRET}", "ssh_key": SECRET},
         functools.partial(print, SECRET),
         requests.cookies.cookiejar_from_dict({"sid": SECRET}),
         requests.Request("GET", f"http://h/p?x={SECRET}", headers={"X-Own": SECRET}).prepare(),
@@ -289,3 +293,26 @@ def test_a_text_that_would_load_something_is_not_asked_for(braintrust_local):
 )
 def test_a_key_is_told_by_its_format(braintrust_local, key, stored):
     assert captured(braintrust_local, {"key": key}) == {"key": stored}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["host=h password={} user=me", "jdbc:sqlserver://h;user=me;password={};ssl=true", "Server=h;Pwd={};User Id=me"],
+)
+def test_a_connection_string_loses_only_its_password(braintrust_local, text):
+    assert captured(braintrust_local, {"dsn": text.format(SECRET)}) == {"dsn": text.format("<redacted>")}
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("Command '['run', '--api-key', {}]' failed", repr(SECRET)),
+        ("run --password={} --verbose", SECRET),
+        ("Client(api_key = {}, model = 'm')", repr(SECRET)),
+        ("Client(token={})", repr(SECRET.encode())),
+        ("Cookie: {} was refused", f"a=1; sid={SECRET}"),
+        ("403 for url: https://h/blob?sv=1&sig={}&sp=r", SECRET),
+    ],
+)
+def test_an_objects_text_loses_only_its_credentials(braintrust_local, text, secret):
+    assert captured(braintrust_local, ValueError(text.format(secret))) == text.format("<redacted>")

@@ -15,30 +15,40 @@ Rule = Callable[[Any], Any]
 _WORD_BREAK = r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+"
 # A name is judged by how it ends, so `openai_api_key` is one of these and `api_key_id` is not.
 _SECRET = (
-    r"(?:^|_)(?:authorization|auth|bearer|jwt|credentials?|creds|secrets?|[a-z]*pass(?:words?|wd|phrase)"
+    r"(?:^|_)(?:authorization|auth|bearer|jwt|credentials?|creds|secrets?|[a-z]*pass(?:words?|wd|phrase|code)"
     r"|password_(?:hash|confirm|confirmation)|(?:db|user|smtp|mysql|redis)_(?:pass|pwd)|sessionid|connection_string"
     r"|(?:api|secret|access|private|signing|encryption|subscription|master|account|auth|license|functions)_?keys?"
-    r"|(?:openai|anthropic)_key|(?:access|refresh|auth|api|bearer|session|security|csrf|xsrf|oauth|bot)_?token"
+    r"|(?:openai|anthropic|ssh|hmac)_key"
+    r"|(?:access|refresh|auth|api|bearer|session|security|csrf|xsrf|oauth|bot)_?token"
     r"|(?:id|private|github|gitlab|hf|slack|jwt|secret|vault)_token|csrfmiddlewaretoken|amz_signature|cookies?(?:_jar)?"
     r"|(?:api|access|refresh|auth|bearer|oauth)_tokens|secret_key_base)(?:_(?:header|value|str|string|b64))?_?\d?$"
 )
 _TOKEN = r"(?:^|_)(?<!page_)(?<!next_)(?<!stop_)(?<!eos_)(?<!bos_)(?<!pad_)token$"
 _KEY = r"(?:^|_)keys?$"
-# Most keys are no credentials, but those that providers issue start in a known way.
-_ISSUED_KEY = r"(?:[srp]k[-_]|gsk_|xai-|pplx-|r8_|hf_|gh[opsu]_|xox[abp]-|AIza|SG\.)[\w.-]{16,}"
+# Most keys are no credentials, but those that providers issue start in a known way. `eyJ` starts a JWT.
+_ISSUED_KEY = r"(?:[srp]k[-_]|gsk_|xai-|pplx-|r8_|hf_|gh[opsu]_|github_pat_|xox[abp]-|AIza|SG\.|eyJ)[\w.-]{16,}"
 _ISSUED_KEY_IN_JSON = f'"{_ISSUED_KEY}'.encode()
-_URL = r"(?:^|_)(?:url|uri|dsn|endpoint|proxy|base|query_string|referer|location|conn(?:_str|info)?|broker)$"
+_URL = (
+    r"(?:^|_)(?:(?:url|uri|dsn|endpoint)s?|proxy|proxies|base|query_string|referer|location|conn(?:_str|info)?|broker)$"
+)
 _TOKEN_TEXT = r"(?:(?:Bearer|Basic|Token) )?[\w.~+/=:|-]{6,}"
 # Unlike a credential, a model's token is a short word, has spaces in it, or looks like `<|end|>`.
 _LOOKS_LIKE_TOKEN = rf"(?a)(?![A-Za-z][a-z]{{0,15}}$){_TOKEN_TEXT}|(?!<)(?=\D*\d)[!-~]{{12,}}"
 # A port is no password, though a query after it may hold an `@`. A long user name alone is a token.
 _URL_PASSWORD = r"(://[^/\s:@]{0,256}:(?!\d+[?#])|://(?=[\w-]{20,256}@))[^/\s]{1,1024}@"
-_URL_PARAMETER = r"((?:^|[?&#])([\w.-]{1,64})=)[^&#\s]*"
-_NAME_IN_TEXT = r"""(?<![\w-])([A-Za-z_][\w-]{0,63})['"]?(?:=|: ?|(?<=['"]), )"""
+# Of a query, or of a connection string, which has spaces or semicolons between its parameters.
+_URL_PARAMETER = r"((?:^|[?&#;\s])([\w.-]{1,64})=)(?:'[^']*'|[^&#\s]*?(?=[&#\s]|;[\w ]{1,64}=|$))"
+#: Names that stand for a credential only as such a parameter.
+_SECRET_PARAMETERS = ("key", "sig", "signature", "pwd")
+_SECRET_PARAMETER_IN_TEXT = rf"""(?i)([?&;](?:{"|".join(_SECRET_PARAMETERS)})=)[^&#\s'"]+"""
+_NAME_IN_TEXT = r"""(?<![\w-])-{0,2}([A-Za-z_][\w-]{0,63})['"]?(?:=| = |: ?|(?<=['"]), )"""
 _VALUE_IN_TEXT = (
-    r"""b?'(?:[^'\\]|\\.)*'?|b?"(?:[^"\\]|\\.)*"?|\([^)]*\)?|\{[^}]*\}?|\[[^\]]*\]?|(?:(?:Bearer|Basic) )?[^\s,)>}]+"""
+    r"""b?'(?:[^'\\]|\\.)*'?|b?"(?:[^"\\]|\\.)*"?|\([^)]*\)?|\{[^}]*\}?|\[[^\]]*\]?"""
+    # Without quotes or brackets it is one word, or the `a=1; b=2` of a Cookie header.
+    r"|(?:(?:Bearer|Basic) )?[^\s,)>}]+(?:(?<=;) [\w.-]+=[^\s,)>}]*)*"
 )
-_TOKEN_IN_TEXT = rf"""(?a)['"]?{_TOKEN_TEXT}['"]?"""
+_TOKEN_IN_TEXT = rf"""(?a)(?:b?['"])?({_TOKEN_TEXT})['"]?"""
+_KEY_IN_TEXT = rf"""(?:b?['"])?({_ISSUED_KEY})['"]?"""
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 #: Names that were found to have no rule. Most programs use few, so most values are cleared by one set operation.
 _harmless: set[str] = set()
@@ -55,7 +65,7 @@ def rule_for(name: str) -> Rule | None:
     if re.search(_KEY, words):
         return _key
     if re.search(_URL, words):
-        return _url
+        return _urls
     return _header_pairs if words.endswith("headers") else None
 
 
@@ -94,17 +104,23 @@ def redact(name: object, value: Any) -> Any:
 
 def redact_text(text: str) -> str:
     """For the text of an object, which tends to quote its fields as `name=value` or `'name': value`."""
+    patterns: dict[Rule, str] = {_secret: f"({_VALUE_IN_TEXT})", _token: _TOKEN_IN_TEXT, _key: _KEY_IN_TEXT}
     parts: list[str] = []
     done = 0
     for name in re.finditer(_NAME_IN_TEXT, text):
         rule = rule_for(name[1])
-        if name.start() < done or rule not in (_secret, _token, _key):
+        if name.start() < done or rule not in patterns:
             continue
-        value = re.compile(_VALUE_IN_TEXT if rule is _secret else _TOKEN_IN_TEXT).match(text, name.end())
-        if value and value[0] not in ("None", "True", "False") and rule(value[0].strip("'\"")) is REDACTED:
+        value = re.compile(patterns[rule]).match(text, name.end())
+        if value and value[0] not in ("None", "True", "False") and rule(value[1].strip("'\"")) is REDACTED:
             parts += (text[done : name.end()], REDACTED)
             done = value.end()
-    return re.sub(_URL_PASSWORD, rf"\1{REDACTED}@", "".join(parts) + text[done:])
+    text = re.sub(_SECRET_PARAMETER_IN_TEXT, rf"\1{REDACTED}", "".join(parts) + text[done:])
+    return _without_url_passwords(text)
+
+
+def _without_url_passwords(text: str) -> str:
+    return re.sub(_URL_PASSWORD, rf"\1{REDACTED}@", text)
 
 
 def _secret(value: Any) -> Any:
@@ -132,14 +148,20 @@ def _key(value: Any) -> Any:
     return REDACTED if type(value) is str and re.fullmatch(_ISSUED_KEY, value) else value
 
 
+def _urls(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _url(item) for name, item in value.items()}
+    return list(map(_url, value)) if type(value) is list else _url(value)
+
+
 def _url(value: Any) -> Any:
     if type(value) is not str or value.startswith("data:"):
         return value
-    return re.sub(_URL_PARAMETER, _url_parameter, re.sub(_URL_PASSWORD, rf"\1{REDACTED}@", value))
+    return re.sub(_URL_PARAMETER, _url_parameter, _without_url_passwords(value))
 
 
 def _url_parameter(match: re.Match[str]) -> str:
-    is_secret = match[2].lower() in ("key", "sig", "signature") or rule_for(match[2]) in (_secret, _token)
+    is_secret = match[2].lower() in _SECRET_PARAMETERS or rule_for(match[2]) in (_secret, _token)
     return match[1] + REDACTED if is_secret else match[0]
 
 

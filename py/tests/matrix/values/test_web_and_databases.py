@@ -142,6 +142,7 @@ def test_sqlalchemy_rows(braintrust_local, mixins):
         assert logged(braintrust_local, result) == {"User": {"id": 1, "name": "Ada"}, "name": "Ada"}
         captured(braintrust_local, [session, session.query(User), User])
         assert len(queries) == 1
+        assert inserted(session.execute(sa.text("select 1 id, 2 id")).one()) == {"id": 1, "id.1": 2}
 
 
 def test_fastapi_parameters_that_hold_credentials_under_any_name(braintrust_local):
@@ -168,3 +169,9 @@ def test_a_query_keeps_the_values_of_a_repeated_name(braintrust_local):
     queries = [kind(pairs) for kind in (QueryParams, httpx.QueryParams, ImmutableMultiDict, multidict.CIMultiDict)]
     queries.append(multidict.MultiDictProxy(queries[-1]))
     assert inserted(queries) == [{"tag": ["a", "b"], "q": "c"}] * 5
+
+
+def test_the_queries_of_webob_and_bottle_keep_them_too(braintrust_local):
+    webob, bottle = pytest.importorskip("webob"), pytest.importorskip("bottle")
+    environ = {"QUERY_STRING": "tag=a&tag=b"}
+    assert inserted([webob.Request(environ).GET, bottle.BaseRequest(environ).query]) == [{"tag": ["a", "b"]}] * 2

@@ -1,7 +1,7 @@
 """What a reader is, and the last resort: an object's text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -32,6 +32,18 @@ def per_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
 def names_of(kind: type) -> list[str]:
     """`package.Class` for a class and its bases, nearest first. Libraries move classes between their modules."""
     return [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
+
+
+def distinct_names(labels: Iterable[Any]) -> list[Any]:
+    """Repeated column names are numbered, as `pandas.read_csv` does."""
+    repeats: dict[Any, int] = {}
+    for label in labels:
+        name = label
+        while name in repeats:
+            repeats[label] += 1
+            name = f"{label}.{repeats[label]}"
+        repeats[name] = 0
+    return list(repeats)
 
 
 def text_of(value: object, show: Callable[[object], str] = str) -> str:

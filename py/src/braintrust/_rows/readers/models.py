@@ -116,6 +116,7 @@ def _protobuf(message: Any, hide: bool) -> Any:
 READERS: dict[str, Reader] = {
     "pydantic.BaseModel": _pydantic,
     **dict.fromkeys(("pydantic.AnyUrl", "pydantic_core.Url", "pydantic.NameEmail"), exact_text),
+    **dict.fromkeys(("pydantic.PostgresDsn", "pydantic.MongoDsn", "pydantic.NatsDsn"), exact_text),
     "msgspec.Struct": lambda struct, hide: reader_of_fields(type(struct))(struct, hide),
     "google.Message": _protobuf,
     "google.RepeatedScalarContainer": lambda items, hide: list(items),

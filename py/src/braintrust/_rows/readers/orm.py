@@ -1,10 +1,11 @@
-"""Reads the rows of SQLAlchemy and Django from what is loaded, so that no query runs. Related rows are left out."""
+"""Reads database rows from what is loaded, so that no query runs. Related rows are left out."""
 
 import dataclasses
 import sys
+from collections.abc import Sequence
 from typing import Any
 
-from .base import Lossy, Reader, exact_text, per_class, unread
+from .base import Lossy, Reader, distinct_names, exact_text, per_class, unread
 from .records import declared_fields, has_own_repr
 
 
@@ -45,8 +46,14 @@ def _columns(row: object, names: list[str], loaded: dict[str, Any]) -> Any:
     return found
 
 
+def _result_row(names: Sequence[str], row: Any) -> Any:
+    """A join may repeat a name, and a computed column may have none."""
+    return dict(zip(distinct_names(names), row, strict=True)) if len(names) == len(row) else list(row)
+
+
 READERS: dict[str, Reader] = {
-    "sqlalchemy.Row": lambda row, hide: row._asdict(),
+    "sqlalchemy.Row": lambda row, hide: _result_row(row._fields, row),
+    "sqlite3.Row": lambda row, hide: _result_row(row.keys(), row),
     "sqlalchemy.URL": lambda url, hide: url.render_as_string(hide_password=hide),
     "sqlalchemy._AssociationCollection": unread,
     "django.Model": _django_row,

@@ -1,12 +1,15 @@
 """Readers for the types of the standard library, and for their subclasses."""
 
-import contextlib
 from typing import Any
 
-from .base import MAX_CELLS, TOO_LARGE, Reader, exact_text, text_or_masked_repr, without_json_form
+from .base import MAX_CELLS, TOO_LARGE, Reader, exact_text, names_of, per_class, text_or_masked_repr, without_json_form
 from .records import has_own_repr, masked_by_repr
 
 _HANDLES = ("<span>", "<logger>", "<experiment>", "<dataset>")
+_SORTABLE = {
+    *("builtins.str", "builtins.bytes", "builtins.int", "builtins.float", "builtins.NoneType"),
+    *("datetime.date", "enum.Enum", "pathlib.PurePath", "uuid.UUID"),
+}
 
 
 def own_choice(value: Any, hide: bool) -> Any:
@@ -31,11 +34,23 @@ def sequence(value: Any, hide: bool) -> Any:
 
 def _set(value: Any, hide: bool) -> list[Any]:
     items = list(value)
-    # The order of a set of strings differs between processes, and experiments are compared by their inputs.
-    if all(type(item) in (str, int, float) for item in items):
-        with contextlib.suppress(TypeError):
+    # The order of a set differs between processes, and experiments are compared by their inputs.
+    if all(map(_is_sortable, items)):
+        try:
             items.sort()
+        except TypeError:
+            items.sort(key=repr)
     return items
+
+
+def _is_sortable(item: Any) -> bool:
+    """Comparing or showing any other object might run a query."""
+    return all(map(_is_sortable, item)) if issubclass(type(item), tuple) else _is_sortable_class(type(item))
+
+
+@per_class
+def _is_sortable_class(kind: type) -> bool:
+    return not _SORTABLE.isdisjoint(names_of(kind))
 
 
 def _text(value: str, hide: bool) -> str:

@@ -1,10 +1,9 @@
 """Reads arrays, tensors and tables. Their display text leaves most of the data out."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
-from .base import MAX_CELLS, TOO_LARGE, Reader, exact_text, unread
+from .base import MAX_CELLS, TOO_LARGE, Reader, distinct_names, exact_text, unread
 
 
 def _bounded(read: Reader) -> Reader:
@@ -29,21 +28,9 @@ def _numpy(value: Any, hide: bool) -> Any:
 def _cells(column: Any) -> list[Any]:
     """A pandas column, index or array, with None for each of its ways to say that a value is missing."""
     cells: list[Any] = column.tolist()
-    if getattr(column, "nlevels", 1) > 1:
+    if hasattr(type(column), "levels"):  # A MultiIndex, which has no `isna`.
         return cells
     return [None if is_missing else cell for cell, is_missing in zip(cells, column.isna().tolist(), strict=True)]
-
-
-def _distinct(labels: Iterable[Any]) -> list[Any]:
-    """Repeated column names are numbered, as `read_csv` does."""
-    names: dict[Any, None] = {}
-    for label in labels:
-        name, repeats = label, 0
-        while name in names:
-            repeats += 1
-            name = f"{label}.{repeats}"
-        names[name] = None
-    return list(names)
 
 
 def _frame(frame: Any, hide: bool) -> list[dict[Any, Any]]:
@@ -52,7 +39,7 @@ def _frame(frame: Any, hide: bool) -> list[dict[Any, Any]]:
     levels = range(0 if index.names == [None] and index.dtype.kind in "iu" else index.nlevels)
     labels = ["index" if index.names[level] is None else index.names[level] for level in levels]
     columns = [_cells(column) for _, column in frame.items()]
-    names = _distinct([*frame.columns, *labels])
+    names = distinct_names([*frame.columns, *labels])
     names = names[len(columns) :] + names[: len(columns)]
     columns[:0] = [_cells(index.get_level_values(level)) for level in levels]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -60,13 +47,17 @@ def _frame(frame: Any, hide: bool) -> list[dict[Any, Any]]:
 
 def _series(series: Any, hide: bool) -> Any:
     index, cells = series.index, _cells(series)
-    labels = _cells(index)
+    labels = _cells(index.get_level_values(0))
     if index.names == [None] and index.dtype.kind in "iu" and labels == list(range(len(labels))):
         return cells
     if index.is_unique and index.nlevels == 1:
         return dict(zip(labels, cells, strict=True))
     frame = series.to_frame("value" if series.name is None else series.name)
     return _frame(frame.rename_axis("index") if index.names == [None] else frame, hide)
+
+
+def _arrow_table(table: Any, hide: bool) -> Any:
+    return table.rename_columns(distinct_names(table.column_names)).to_pylist()
 
 
 READERS: dict[str, Reader] = {
@@ -80,10 +71,8 @@ READERS: dict[str, Reader] = {
     "polars.DataFrame": _bounded(lambda frame, hide: frame.to_dicts()),
     "polars.Series": _bounded(lambda series, hide: series.to_list()),
     "polars.LazyFrame": unread,
-    **dict.fromkeys(
-        ("pyarrow.Table", "pyarrow.RecordBatch", "pyarrow.Array", "pyarrow.ChunkedArray"),
-        _bounded(lambda table, hide: table.to_pylist()),
-    ),
+    **dict.fromkeys(("pyarrow.Table", "pyarrow.RecordBatch"), _bounded(_arrow_table)),
+    **dict.fromkeys(("pyarrow.Array", "pyarrow.ChunkedArray"), _bounded(lambda column, hide: column.to_pylist())),
     "pyarrow.Scalar": lambda scalar, hide: scalar.as_py(),
     "torch.Tensor": _bounded(lambda tensor, hide: tensor.detach().to_dense().tolist()),
     **dict.fromkeys(("tensorflow.EagerTensor", "tensorflow.Variable"), lambda tensor, hide: tensor.numpy()),

@@ -57,9 +57,13 @@ READERS: dict[str, Reader] = {
         ("starlette.ImmutableMultiDict", "httpx.QueryParams", "httpx2.QueryParams"),
         lambda query, hide: _by_name(query.multi_items()),
     ),
-    **dict.fromkeys(("multidict.MultiDict", "multidict.MultiDictProxy"), lambda query, hide: _by_name(query.items())),
+    **dict.fromkeys(
+        ("multidict.MultiDict", "multidict.MultiDictProxy", "webob.MultiDict"),
+        lambda query, hide: _by_name(query.items()),
+    ),
+    "bottle.MultiDict": lambda query, hide: _by_name(query.allitems()),
     "werkzeug.MultiDict": lambda query, hide: _by_name(query.items(multi=True)),
     "werkzeug.LocalProxy": _proxy,
     **dict.fromkeys(("werkzeug.Headers", "http.HTTPMessage", "wsgiref.Headers"), _headers),
-    **dict.fromkeys(("httpx.URL", "httpx2.URL", "starlette.URL", "yarl.URL"), exact_text),
+    **dict.fromkeys(("httpx.URL", "httpx2.URL", "starlette.URL", "urllib3.Url", "yarl.URL"), exact_text),
 }
