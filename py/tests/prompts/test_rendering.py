@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import datetime
+import decimal
 import json
 import pickle
 
@@ -205,3 +206,14 @@ def test_a_missing_variable_is_blank_and_warned_of_once_for_each_prompt_and_name
         for name in ("warns", "warns too")
         for variable in ("typo", "user.nmae")
     ]
+
+
+def test_an_iterator_gives_its_items_at_every_use():
+    messages = [{"role": "user", "content": text} for text in ("{{#a.x}}{{.}}{{/a.x}}{{^a.x}}none{{/a.x}}", "{{a.x}}")]
+    built = chat(*messages).build(a={"x": iter([1, 2])})
+    assert [message["content"] for message in built["messages"]] == ["12", "[1,2]"]
+
+
+@pytest.mark.parametrize(("value", "text"), [(b"aGk=", "[aGk=]"), (b"", ""), (decimal.Decimal(0), "")])
+def test_bytes_and_numbers_are_one_value_to_a_section(value, text):
+    assert render("{{#x}}[{{.}}]{{/x}}", x=value) == text

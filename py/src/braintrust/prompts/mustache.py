@@ -6,9 +6,9 @@ read private attributes. A prompt has to reach the model as it does from the pla
 
 import json
 import re
-from collections import deque
-from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from numbers import Number
 from typing import Any, NamedTuple
 
 MAX_DEPTH = 100
@@ -35,49 +35,60 @@ class _Tag(NamedTuple):
 _Node = str | _Tag | _Partial
 
 
-def render(
-    template: str, variables: Mapping[str, Any], on_missing: Callable[[str], None], *, strict: bool, as_json: bool
-) -> str:
-    """With `as_json` the template is JSON text, and a value that lands inside one of its strings stays inside it.
+class Renderer:
+    """Fills templates with one set of variables. `on_missing` is told of each that is left blank."""
 
-    `on_missing` is told of each variable that is left blank because it was not given.
-    """
-    if "{{" not in template:
-        return template
-    parts: list[str] = []
-    _write(_parse(template, as_json), [variables], strict, on_missing, parts)
-    return "".join(parts)
+    def __init__(self, variables: Mapping[str, Any], strict: bool, on_missing: Callable[[str], None]) -> None:
+        self._variables = variables
+        self._strict = strict
+        self._on_missing = on_missing
+        #: An iterator gives its items once, and templates may use it again. It is kept so that its id stays its own.
+        self._iterated: dict[int, tuple[Iterator[Any], list[Any]]] = {}
 
+    def render(self, template: str, as_json: bool) -> str:
+        """With `as_json` the template is JSON text, and a value that lands inside one of its strings stays there."""
+        if "{{" not in template:
+            return template
+        parts: list[str] = []
+        self._write(_parse(template, as_json), [self._variables], parts)
+        return "".join(parts)
 
-def _write(
-    nodes: Sequence[_Node], scopes: list[Any], strict: bool, on_missing: Callable[[str], None], parts: list[str]
-) -> None:
-    for node in nodes:
-        if isinstance(node, str):
-            parts.append(node)
-            continue
-        if isinstance(node, _Partial):
-            if strict:
-                raise ValueError(f"The prompt includes the partial {node.name!r}, and prompts have no partials")
-            continue
-        value = _look_up(node.path, scopes)
+    def _write(self, nodes: Sequence[_Node], scopes: list[Any], parts: list[str]) -> None:
+        for node in nodes:
+            if isinstance(node, str):
+                parts.append(node)
+                continue
+            if isinstance(node, _Partial):
+                if self._strict:
+                    raise ValueError(f"The prompt includes the partial {node.name!r}, and prompts have no partials")
+                continue
+            value = _look_up(node.path, scopes)
+            if type(value) is not str:
+                value = self._usable(node, value)
+            if node.body is None:
+                text = value if type(value) is str else _as_text(value, node.name)
+                parts.append(json.dumps(text, ensure_ascii=False)[1:-1] if node.in_json_string else text)
+            elif node.inverted:
+                if not _items(value):
+                    self._write(node.body, scopes, parts)
+            elif value is True:
+                self._write(node.body, scopes, parts)
+            else:
+                for item in _items(value):
+                    self._write(node.body, [item, *scopes], parts)
+
+    def _usable(self, tag: _Tag, value: Any) -> Any:
         if value is _MISSING:
-            if strict:
-                raise ValueError(f"The prompt uses the variable {node.name!r}, which was not given")
-            if node.body is None:  # A section is how a template says that something is optional.
-                on_missing(node.name)
-            value = None
-        if node.body is None:
-            text = value if type(value) is str else _as_text(value, node.name)
-            parts.append(json.dumps(text, ensure_ascii=False)[1:-1] if node.in_json_string else text)
-        elif node.inverted:
-            if not _items(value):
-                _write(node.body, scopes, strict, on_missing, parts)
-        elif value is True:
-            _write(node.body, scopes, strict, on_missing, parts)
-        else:
-            for item in _items(value):
-                _write(node.body, [item, *scopes], strict, on_missing, parts)
+            if self._strict:
+                raise ValueError(f"The prompt uses the variable {tag.name!r}, which was not given")
+            if tag.body is None:  # A section is how a template says that something is optional.
+                self._on_missing(tag.name)
+            return None
+        if isinstance(value, Iterator):
+            if id(value) not in self._iterated:
+                self._iterated[id(value)] = value, list(value)
+            return self._iterated[id(value)][1]
+        return _as_data(value) if _is_array(value) else value
 
 
 def _look_up(path: tuple[str, ...], scopes: list[Any]) -> Any:
@@ -103,6 +114,9 @@ def _member(value: Any, name: str) -> Any:
             return len(value)
         if name.isdecimal():
             return value[int(name)] if int(name) < len(value) else _MISSING
+    # A pandas row may have a column called `name` or `size`, which its attributes would hide.
+    if _is_array(value) and len(value.shape) == 1 and (cell := _member(_as_data(value), name)) is not _MISSING:
+        return cell
     # Templates are edited outside the program, so they may read an object's public data and nothing else.
     if name.startswith("_") or isinstance(value, int | float) or type(value).__module__ == "builtins":
         return _MISSING
@@ -112,7 +126,7 @@ def _member(value: Any, name: str) -> Any:
 
 def _items(value: Any) -> Sequence[Any]:
     """What a section repeats over. As in JavaScript, an empty mapping counts as present and NaN does not."""
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, str | bytes | Number):
         return (value,) if value and value == value else ()
     if isinstance(value, list | tuple):
         return value
@@ -131,13 +145,25 @@ def _as_text(value: Any, name: str) -> str:
             return value.decode()  # Such as the result of `b64encode`.
         except UnicodeDecodeError:
             raise ValueError(f"The variable {name!r} holds bytes that are not text. Encode them as base64.") from None
-    if isinstance(value, KeysView | ValuesView | ItemsView | Iterator | range | deque | frozenset):
-        value = list(value)
-    from braintrust._rows.values import ArgumentCopy, encode
-
     # A date, an enum or a UUID becomes a string here, and is written without quotes.
-    plain = ArgumentCopy().copy(value)
-    return plain if isinstance(plain, str) else encode(plain).decode()
+    plain = _as_data(value)
+    if isinstance(plain, str):
+        return plain
+    from braintrust._rows.values import encode
+
+    return encode(plain).decode()
+
+
+def _is_array(value: Any) -> bool:
+    """A table, array or boolean of NumPy, pandas and the like. A section would misread it, as by looping on columns."""
+    kind = type(value)
+    return hasattr(kind, "shape") and hasattr(kind, "__array__") and not issubclass(kind, Number)
+
+
+def _as_data(value: Any) -> Any:
+    from braintrust._rows.values import ArgumentCopy  # Most programs give only text, and need not load it.
+
+    return ArgumentCopy().copy(value)
 
 
 @lru_cache(maxsize=1024)

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from . import mustache
@@ -56,17 +56,11 @@ class _Renderer:
                 "rendered here. Change its format, or run it on the server with invoke()."
             )
         self._is_literal = template_format == "none"
-        self._variables = variables
-        self._strict = bool(variables.get("strict"))
+        self._mustache = mustache.Renderer(variables, bool(variables.get("strict")), partial(_warn_once, label))
         self._label = label
 
     def text(self, template: str, as_json: bool = False) -> str:
-        if self._is_literal:
-            return template
-        return mustache.render(template, self._variables, self._missing, strict=self._strict, as_json=as_json)
-
-    def _missing(self, name: str) -> None:
-        _warn_once(self._label, name)
+        return template if self._is_literal else self._mustache.render(template, as_json)
 
     def message(self, message: Mapping[str, Any]) -> dict[str, Any]:
         """A stored null means "not set", and providers refuse it everywhere but in `content`."""

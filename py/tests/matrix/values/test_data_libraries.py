@@ -12,6 +12,7 @@ import pydantic.v1
 import pytest
 from google.protobuf import descriptor_pb2, json_format, struct_pb2
 
+from braintrust import Prompt
 from value_paths import captured, inserted, logged
 
 RECORDS = [{"a": 1, "b": "x"}, {"a": None, "b": None}]
@@ -31,6 +32,8 @@ CASES = {
     "nested cells": (pd.DataFrame({"v": [np.array([1, 2]), [3]]}), [{"v": [1, 2]}, {"v": [3]}]),
     "series": (pd.Series({"q": "why", "n": np.nan}), {"q": "why", "n": None}),
     "counts": (pd.Series([5, 5, 7]).value_counts(), {"5": 2, "7": 1}),
+    "counts of rows": (pd.DataFrame({"k": ["a", "a"]}).value_counts(), {"a": 2}),
+    "repeated arrow columns": (pa.table([[1], [2]], names=["a", "a"]), [{"a": 1, "a.1": 2}]),
     "unlabelled series": (pd.Series([1.5, None]), [1.5, None]),
     "repeated labels": (pd.Series([1, 2], index=[0, 0]), [{"index": 0, "value": 1}, {"index": 0, "value": 2}]),
     "missing": ([pd.NA, pd.NaT, np.datetime64("NaT"), np.ma.masked], [None] * 4),
@@ -54,6 +57,7 @@ CASES = {
     "protobuf struct": (json_format.ParseDict({"a": [1, None]}, struct_pb2.Struct()), {"a": [1, None]}),
     "repeated field": (descriptor_pb2.FileDescriptorProto(dependency=["a"]).dependency, ["a"]),
     "url": (pydantic.HttpUrl("http://h/p"), "http://h/p"),
+    "url with several hosts": (pydantic.PostgresDsn("postgres://a,b/x"), "postgres://a,b/x"),
     "root model": (pydantic.RootModel[list[int]]([1]), [1]),
 }
 
@@ -94,3 +98,19 @@ def test_hidden_fields_are_left_out_of_logs(braintrust_local):
     values = [Settings("n", "c", "p"), Old(name="n", code="c"), Checked("n", "c")]
     assert logged(braintrust_local, values) == [{"name": "n"}] * 3
     assert [row["code"] for row in inserted(values)] == ["c"] * 3
+
+
+@pytest.mark.parametrize(
+    ("template", "value", "text"),
+    [
+        ("{{#x}}{{b}};{{/x}}", pd.DataFrame(COLUMNS), "x;;"),
+        ("{{#x}}{{b}};{{/x}}", pl.DataFrame(COLUMNS), "x;;"),
+        ("{{x.b}}", pd.DataFrame(COLUMNS), '["x",null]'),
+        ("{{x.name}} {{#x}}{{size}}{{/x}}", pd.DataFrame({"name": ["Ann"], "size": ["L"]}).iloc[0], "Ann L"),
+        ("{{x.0}} of {{x.length}}", np.array([5, 6]), "5 of 2"),
+        *(("{{#x}}yes{{/x}}{{^x}}no{{/x}}", false, "no") for false in (np.False_, np.int64(0), np.float32("nan"))),
+    ],
+)
+def test_a_prompt_reads_them_as_data(template, value, text):
+    data = {"prompt": {"type": "completion", "content": template}, "options": {"model": "m"}}
+    assert Prompt.from_prompt_data("p", data).build(x=value, strict=True)["prompt"] == text
