@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         sources = find_sources(module.__name__, path, sys.modules.keys() - loaded_before)
         print(f"Bundling {', '.join(sources.files)} with dependencies", file=sys.stderr)
         archive = bundle.build_bundle(
-            sources, args.requirements, lambda zip: check_loads(zip, code, account.credential)
+            sources, args.requirements, lambda trial: check_loads(trial, code, account.credential)
         )
         runtime = {"runtime": "python", "version": bundle.python_version()}
         reserved = publishing.allocate_bundle(account.org.id, runtime)
@@ -130,6 +130,8 @@ def _report(entries: list[dict[str, Any]], result: Mapping[str, Any]) -> None:
     existed = {(each["project_id"], each["slug"]): each.get("found_existing") for each in result.get("functions") or ()}
     for entry in entries:
         found = existed.get((entry["project_id"], entry["slug"]))
-        outcome = "kept" if entry["if_exists"] == "ignore" else "replaced"
-        outcome = "sent" if found is None else outcome if found else "created"
+        if found:
+            outcome = "kept" if entry["if_exists"] == "ignore" else "replaced"
+        else:
+            outcome = "sent" if found is None else "created"  # None if the server's answer does not say.
         print(f"{outcome:<9}{entry.get('function_type', 'prompt'):<11}{entry['slug']}")

@@ -11,7 +11,7 @@ from .versions import Snapshot, take_snapshot, version_of
 
 
 class Link:
-    """An experiment's claim on a version. It is settled by the next read or by registration, whichever is first."""
+    """The version that an experiment will record. The next read or its registration finds it, whichever is first."""
 
     def __init__(self) -> None:
         self.snapshot: Once[Snapshot] = Once("the dataset's version")
@@ -23,11 +23,11 @@ class Links:
     def __init__(self) -> None:
         #: The last read, unless it was made for an experiment.
         self._last_read: Digest | None = None
-        #: What the next read must give.
+        #: The link whose version the next read must have.
         self._next_read: Link | None = None
 
     def link(self) -> Link:
-        """Experiments that are opened before the version is settled share it."""
+        """Experiments that are opened before the version is found share it."""
         link = self._next_read
         if link is None or link.snapshot.value is not None:
             link = self._next_read = Link()

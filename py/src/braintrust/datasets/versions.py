@@ -1,7 +1,7 @@
 """Finds the version at which an object has the rows that a read gave.
 
 No route reports it. The highest transaction id among the rows is right unless a deletion came after it, or a write
-came during the read. The requests that look for those are extras: tried once, briefly, and never an error.
+came during the read. The requests that look for those are optional: tried once, briefly, and never an error.
 """
 
 import logging
@@ -19,7 +19,7 @@ from .reading import Digest, Reader, Row, Source
 
 _KEPT_PAGES = 10
 _SCANS = 3
-_EXTRA_SECONDS = 5
+_CHECK_SECONDS = 5
 _ONE_SECOND = 1.0
 _log = logging.getLogger("braintrust")
 
@@ -39,7 +39,7 @@ class Snapshot(NamedTuple):
 
 def latest_version(source: Source) -> str:
     """The newest transaction of the whole object, or "0". It reads the rows only if the server refuses queries."""
-    return _ask_for_newest(source, _EXTRA_SECONDS) or take_snapshot(source.whole()).version.id or "0"
+    return _ask_for_newest(source, _CHECK_SECONDS) or take_snapshot(source.whole()).version.id or "0"
 
 
 def take_snapshot(source: Source) -> Snapshot:
@@ -80,7 +80,7 @@ def _search(source: Source, read: Digest) -> Version | None:
 
 def _candidates(source: Source, read: Digest) -> Iterator[str]:
     yield str(read.newest)
-    # The last candidate could gain writes until its second is over. The query gets that time and no more.
+    # The last candidate is the end of the current second, so it must be waited for. The query gets only that time.
     second_is_over = time.monotonic() + _ONE_SECOND
     if (newest := _ask_for_newest(source, _ONE_SECOND)) not in (None, str(read.newest)):
         yield str(newest)
@@ -97,7 +97,7 @@ def _candidates(source: Source, read: Digest) -> Iterator[str]:
 
 def _has_rows(source: Source, version: str, read: Digest) -> bool:
     reader = Reader(source, version)
-    with call_options(timeout=_EXTRA_SECONDS, idempotent=False):
+    with call_options(timeout=_CHECK_SECONDS, idempotent=False):
         # Once the rows are all there, a page with room saves the request for the empty page that ends a read.
         while reader.next_page() and not (reader.had_room and reader.digest.count >= read.count):
             pass

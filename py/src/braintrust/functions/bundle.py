@@ -103,11 +103,16 @@ def _well_known_pins(sources: Sources, present: set[str]) -> list[str]:
     return [f"{name}=={metadata.version(name)}" for name in _WELL_KNOWN if name in absent and find_spec(name)]
 
 
+def _uv() -> list[str]:
+    if find_spec("uv"):
+        return [sys.executable, "-m", "uv"]
+    if program := find_program("uv"):
+        return [program]
+    raise ValueError("Bundling code needs uv. Install it with `pip install uv`.")
+
+
 def _install(folder: Path, arguments: list[str]) -> None:
-    uv = [sys.executable, "-m", "uv"] if find_spec("uv") else [find_program("uv") or ""]
-    if not uv[0]:
-        raise ValueError("Bundling code needs uv. Install it with `pip install uv`.")
-    command = [*uv, "pip", "install", "--quiet", "--python", sys.executable, "--target", str(folder), *arguments]
+    command = [*_uv(), "pip", "install", "--quiet", "--python", sys.executable, "--target", str(folder), *arguments]
     result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if result.returncode != 0:
         raise ValueError(f"uv could not install the bundle's dependencies:\n{result.stderr.strip()}")

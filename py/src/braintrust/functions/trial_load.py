@@ -46,7 +46,10 @@ def check_loads(archive: bytes, functions: Sequence[CodeFunction], credential: C
 
 
 def _name(function: list[str | None] | None) -> str:
-    return "missing" if function is None else "{!r} (project {!r}, handler {})".format(function[1], *function[::2])
+    if function is None:
+        return "missing"
+    project, slug, handler = function
+    return f"{slug!r} (project {project!r}, handler {handler})"
 
 
 def _load(archive: bytes, credential: Credential) -> list[list[str | None]]:

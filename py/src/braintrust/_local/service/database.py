@@ -118,7 +118,7 @@ class Store:
         """Call `work` in a transaction, and again in a new one for as long as it raises `TurnOver`."""
         seconds = _TURN_SECONDS
         while True:
-            seconds *= 1.02  # So that it ends, also if other requests keep undoing its progress.
+            seconds *= 1.02  # Longer turns make sure that it ends, even if other requests undo its progress.
             try:
                 with self.transaction():
                     self._turn = time.monotonic() + seconds, self._db.total_changes

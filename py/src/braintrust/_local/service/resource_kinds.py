@@ -10,7 +10,7 @@ from .call import Call
 from .database import now
 from .validation import optional
 
-# Fields that are not strings. One that is in neither table is checked to be a string.
+# A field that is in neither of these two tables must be a string.
 FIELD_TYPES: dict[str, type] = {
     **dict.fromkeys(["config", "function_data", "function_schema", "internal_metadata", "metadata"], dict),
     **dict.fromkeys(["options", "origin", "prompt_data", "repo_info", "settings", "view_data"], dict),

@@ -34,7 +34,7 @@ class Container:
 
     id: str
     routing: Json
-    """The fields that say so on each of its rows."""
+    """The fields that name it on each of its rows."""
     columns: tuple[str, ...] = _SPAN_COLUMNS
     """Those that a client writes."""
 

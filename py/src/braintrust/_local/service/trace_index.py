@@ -22,7 +22,7 @@ from .validation import optional
 
 T = TypeVar("T")
 
-#: About 300 MB. Past it, the indexes that were used least lately are dropped.
+#: About 300 MB. Past it, the indexes that were used least recently are dropped.
 _MOST_TRACES = 500_000
 
 _BODY = "(SELECT CAST(body AS BLOB) FROM versions WHERE row = rows.seq ORDER BY seq DESC LIMIT 1)"

@@ -4,8 +4,7 @@ import re
 from typing import Any
 
 from braintrust._local.http_types import Json, Refusal, decode, encode
-
-from .database import XACT_PREFIX
+from braintrust._rows.xact_ids import load_pretty_xact
 
 _TYPE_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: "an array", dict: "an object"}
 
@@ -54,7 +53,7 @@ def parse_version(version: Any) -> int:
     """A transaction id, from its decimal or its 16-digit hexadecimal form."""
     text = str(version)
     if re.fullmatch("[0-9a-fA-F]{16}", text):
-        return min(int(text, 16) * 1522336535492693385 % 2**64 | XACT_PREFIX, 2**63 - 1)
+        return min(int(load_pretty_xact(text)), 2**63 - 1)
     if not re.fullmatch("[0-9]{1,20}", text):
         raise Refusal(400, f"Invalid version {text!r}: expected a transaction id")
     return min(int(text), 2**63 - 1)
