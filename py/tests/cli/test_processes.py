@@ -148,3 +148,5 @@ def test_local_explains_a_port_in_use_and_a_bad_database(tmp_path):
     done = run("local", "--port", "0", "--db", str(notes))
     assert (done.returncode, len(done.stderr.splitlines()), "notes.txt" in done.stderr) == (1, 1, True)
     assert notes.read_text() == "not a database\n" * 20
+    missing = tmp_path / "missing" / "data.db"
+    assert f"Cannot use {missing} as the database" in run("local", "--port", "0", "--db", str(missing)).stderr

@@ -186,7 +186,9 @@ def test_filters_limits_and_use_output(dataset):
     assert row["output"] == "e" and "expected" not in row
 
 
-@pytest.mark.parametrize("options", [{"project": None}, {"version": -1}, {"version": "v1"}, {"metadata": 5}])
+@pytest.mark.parametrize(
+    "options", [{"project": None}, {"version": -1}, {"version": "v1"}, {"environment": ""}, {"metadata": 5}]
+)
 def test_wrong_arguments_fail_at_once(options):
     with pytest.raises(ValueError):
         braintrust.init_dataset(**{"project": "p", **options})

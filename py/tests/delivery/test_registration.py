@@ -140,3 +140,12 @@ def test_waiting_for_another_thread_s_login_keeps_to_the_deadline(backend):
     until(backend.requests)
     with braintrust.call_options(deadline=0.1), pytest.raises(BraintrustTransportError, match="deadline"):
         _ = logger.id
+
+
+def test_into_is_refused_for_rows_that_it_would_not_redirect(backend):
+    backend.fault("logs3", Status(400))
+    run("braintrust.init_logger('p').log(input=1)")
+    entry = json.loads(command("outbox", "list", "--jsonl").stdout)
+    refused = command("outbox", "send", entry["id"], "--into", braintrust.init("p").id, status=1)
+    assert "--into is for an experiment whose registration is in doubt" in refused.stderr
+    assert backend.rows() == []

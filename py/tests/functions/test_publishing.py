@@ -1,6 +1,7 @@
 import json
 import pickle
 
+import pydantic
 import pytest
 
 import braintrust
@@ -115,6 +116,12 @@ def test_slugs_match_the_official_sdk(name, slug):
         ("prompts", {"model": "m"}, "either prompt or messages"),
         ("prompts", {"model": "m", "prompt": "a", "messages": []}, "either prompt or messages"),
         ("prompts", {"model": "m", "messages": "text"}, "list of messages"),
+        ("prompts", {"model": "m", "messages": ["text"]}, "each a dict"),
+        ("prompts", {"model": "m", "messages": {"role": "user"}}, "list of messages"),
+        ("prompts", {"model": "m", "prompt": [{"role": "user"}]}, "a chat goes in messages"),
+        ("prompts", {"model": "m", "messages": [], "tools": {"function": {}}}, "list of tools"),
+        ("prompts", {"model": "m", "messages": [], "tools": [look_up]}, "result of tools.create"),
+        ("prompts", {"model": "m", "messages": [], "tools": [{"type": "function", "name": "f"}]}, "A tool must be"),
         ("prompts", {"model": "m", "prompt": "a", "name": "日本"}, "Pass slug"),
         ("prompts", {"model": "m", "prompt": "a", "if_exists": "update"}, "if_exists must be"),
         ("prompts", {"model": "m", "prompt": "a", "tools": [{"function": {}}]}, "need a chat prompt"),
@@ -123,6 +130,8 @@ def test_slugs_match_the_official_sdk(name, slug):
         ("tools", {"handler": "look_up"}, "must be a function"),
         ("tools", {"handler": look_up, "parameters": {"type": "object"}}, "pydantic model class"),
         ("parameters", {"name": "n", "schema": {"a": 1}}, "Invalid parameter 'a'"),
+        ("parameters", {"name": "n", "schema": {"a": {"type": ["string"]}}}, "Invalid parameter 'a'"),
+        ("parameters", {"name": "n", "schema": {"a": {"type": "prompt", "default": "Hi"}}}, "Invalid parameter 'a'"),
     ],
 )
 def test_a_bad_declaration_fails_where_it_is_made(builder, arguments, problem):
@@ -177,3 +186,12 @@ def test_a_sandbox_that_cannot_be_registered_is_an_error(braintrust_local, evals
     with pytest.raises(ValueError, match=problem):
         register_sandbox("group", "app", SANDBOX)
     assert braintrust_local.objects("function") == []
+
+
+def test_a_single_value_may_have_an_alias(braintrust_local):
+    project = projects.create("app")
+    count = pydantic.create_model("Count", value=(int, pydantic.Field(3, alias="n")))
+    project.parameters.create(name="Settings", schema={"count": count})
+    project.publish()
+    saved = braintrust.load_parameters("app", "settings")
+    assert (saved.data, saved.schema["properties"]["count"]["type"]) == ({"count": 3}, "integer")

@@ -146,3 +146,8 @@ def test_recordings_of_the_hosted_service(replay):
     assert by_id.build(name="Ann") == {"model": "gpt-5-mini", "messages": [{"role": "user", "content": "Hello Ann"}]}
     assert by_id.tags == ["python-sdk-vcr"]
     assert replay.play_count == 4
+
+
+def test_a_project_is_named_by_a_string():
+    with pytest.raises(TypeError, match="project must be a string, got <Project 'app'>"):
+        load_prompt(braintrust.projects.create("app"), "greet")

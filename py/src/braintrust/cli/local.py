@@ -63,15 +63,15 @@ def _serving(port: int, db: str | None, api_key: str | None) -> Iterator["LocalB
     from braintrust._local.backend import LocalBraintrust
 
     try:
-        backend = LocalBraintrust(port=port, db=db, api_key=api_key, record_requests=False).start()
-    except sqlite3.Error as error:
+        backend = LocalBraintrust(port=port, db=db, api_key=api_key, record_requests=False)
+    except (sqlite3.Error, OSError) as error:
         raise CommandError(f"Cannot use {db} as the database: {error}.") from error
+    try:
+        backend.start()
     except OSError as error:
         raise CommandError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
-    try:
+    with backend:
         yield backend
-    finally:
-        backend.stop()
 
 
 @contextmanager

@@ -99,8 +99,11 @@ def _send(args: argparse.Namespace, box: "Outbox", entries: "list[Entry]") -> in
     from braintrust._delivery.writer import flush_all, wait
     from braintrust._session.registration_file import overrule
 
+    unregistered = {entry.id for entry in entries if entry.id in args.ids and _is_unregistered_experiment(entry)}
     if args.into and len(args.ids) != 1:
         raise CommandError("--into needs exactly one ID, from `braintrust outbox list`.")
+    if args.into and not unregistered:
+        raise CommandError(f"--into is for an experiment whose registration is in doubt, and {args.ids[0]} is not one.")
     chosen = [
         e for e in entries if e.state == "waiting" or (e.state == "rejected" and (args.rejected or e.id in args.ids))
     ]
@@ -108,10 +111,10 @@ def _send(args: argparse.Namespace, box: "Outbox", entries: "list[Entry]") -> in
     accounts = {scope: _account_for(args, box, scope, scope in named) for scope in {e.scope for e in chosen}}
     with _exclusively(box):
         for entry in chosen:
-            account, to = accounts[entry.scope], entry.destination
+            account = accounts[entry.scope]
             if account is not None and (entry.state == "rejected" or entry.id in args.ids):
-                if entry.id in args.ids and to.get("kind") == "experiment" and "id" not in to:
-                    overrule(to["token"], args.into)
+                if entry.id in unregistered:
+                    overrule(entry.destination["token"], args.into)
                 inventory.make_waiting(box, entry, account.credential.scope)
     writers = [account.writer for account in dict.fromkeys(accounts.values()) if account is not None]
     result = wait(flush_all(writers, None, insists=True))
@@ -130,8 +133,12 @@ def _send(args: argparse.Namespace, box: "Outbox", entries: "list[Entry]") -> in
     return 0
 
 
+def _is_unregistered_experiment(entry: "Entry") -> bool:
+    return entry.destination.get("kind") == "experiment" and "id" not in entry.destination
+
+
 def _account_for(args: argparse.Namespace, box: "Outbox", scope: str, is_named: bool) -> "Account | None":
-    """The account that may send a scope's rows. A key goes only to its own server, or where it has been before."""
+    """The account that may send a scope's rows. The key goes only to its configured server, or one it was used with."""
     from braintrust._delivery.outbox import is_same_organization
     from braintrust._session.account import Credential
     from braintrust._session.state import account_for

@@ -49,6 +49,9 @@ def init_dataset(
         raise ValueError("init_dataset needs project, project_id or dataset_id")
     if version is not None and not (str(version).isascii() and str(version).isdigit()):
         raise ValueError(f"version must be a transaction id, which is a whole number from 0, got {version!r}")
+    if environment == "" and version is None:
+        # An unset variable often arrives as "", and must not quietly select the latest rows.
+        raise ValueError("environment cannot be empty. Pass None to read the latest version.")
     limit = (_internal_btql or {}).get("limit")
     if limit is not None and (not isinstance(limit, int) or limit < 0):
         raise ValueError(f"The limit in _internal_btql must be a whole number from 0, got {limit!r}")

@@ -137,7 +137,9 @@ class PromptBuilder(_Builder):
         definition in OpenAI's format.
         """
         data = _prompt_data(prompt, messages, model, params)
-        stored = [tool for tool in tools or () if isinstance(tool, CodeFunction) or "function" not in tool]
+        if isinstance(tools, Mapping):
+            raise TypeError(f"tools must be a list of tools, got {tools!r:.200}")
+        stored = [tool for tool in tools or () if _is_stored(tool)]
         if inline := [tool for tool in tools or () if tool not in stored]:
             if messages is None:
                 raise ValueError("Tool definitions need a chat prompt: pass messages in place of prompt")
@@ -203,6 +205,20 @@ class ParametersBuilder(_Builder):
         return schema
 
 
+def _is_stored(tool: object) -> bool:
+    """Whether the tool is a function in Braintrust. Otherwise the prompt holds its definition."""
+    if isinstance(tool, Mapping) and "function" in tool:
+        return False
+    if isinstance(tool, CodeFunction) or (
+        isinstance(tool, Mapping) and ("id" in tool or tool.get("type") in ("global", "slug"))
+    ):
+        return True
+    raise TypeError(
+        "A tool must be the result of tools.create, {'type': 'function', 'id': ...} or "
+        f"{{'type': 'function', 'function': {{...}}}}, got {tool!r:.200}"
+    )
+
+
 def _prompt_data(
     prompt: str | None,
     messages: Sequence[Mapping[str, Any]] | None,
@@ -211,11 +227,14 @@ def _prompt_data(
 ) -> dict[str, Any]:
     if (prompt is None) == (messages is None):
         raise ValueError("Pass either prompt or messages")
-    if isinstance(messages, str | Mapping):
-        raise TypeError(f"messages must be a list of messages, got {messages!r:.200}")
+    if not isinstance(prompt, str | None):
+        raise TypeError(f"prompt must be a string, and a chat goes in messages. Got {prompt!r:.200}")
+    listed = list(messages or ())
+    if isinstance(messages, str | Mapping) or any(isinstance(message, str) for message in listed):
+        raise TypeError(f"messages must be a list of messages, each a dict, got {messages!r:.200}")
     if not model:
         raise ValueError("A prompt needs a model")
     # Copied, because callers commonly extend one list for the next prompt.
-    chat = {"type": "chat", "messages": [dict(message) for message in messages or ()]}
+    chat = {"type": "chat", "messages": [dict(message) for message in listed]}
     block = chat if prompt is None else {"type": "completion", "content": prompt}
     return {"prompt": block, "options": without_nulls(model=model, params=params and dict(params))}

@@ -14,6 +14,7 @@ from .prompt import Prompt
 
 Declared = Mapping[str, Any] | RemoteEvalParameters
 _JSON_TYPES = {"prompt": "object", "model": "string"}
+_KINDS = tuple(_JSON_TYPES)
 
 
 def resolve_parameters(declared: Declared) -> dict[str, Any]:
@@ -38,6 +39,7 @@ def default_data(declared: Mapping[str, Any]) -> dict[str, Any]:
     data = {}
     for name, spec in _checked(declared).items():
         if isinstance(spec, Mapping) and spec.get("default") is not None:
+            _default(name, spec)  # A default that no eval could use must not be published.
             data[name] = _json_default(spec)
         elif isinstance(spec, type) and not _schema_of(spec).get("required"):
             model = _default_model(name, spec)
@@ -45,7 +47,7 @@ def default_data(declared: Mapping[str, Any]) -> dict[str, Any]:
             values = ArgumentCopy().copy(
                 model.model_dump(mode="json", by_alias=True) if is_v2 else model.dict(by_alias=True)
             )
-            data[name] = values["value"] if _is_single_value(spec) else values
+            data[name] = _only_value(values) if _is_single_value(spec) else values
     return data
 
 
@@ -78,7 +80,7 @@ def _checked(declared: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(declared, Mapping):
         raise TypeError(f"parameters must be a dict or what load_parameters returns, got {type(declared).__name__}")
     for name, spec in declared.items():
-        if not (spec is None or _is_model(spec) or (isinstance(spec, Mapping) and spec.get("type") in _JSON_TYPES)):
+        if not (spec is None or _is_model(spec) or (isinstance(spec, Mapping) and spec.get("type") in _KINDS)):
             raise ValueError(
                 f"Invalid parameter {name!r}: expected a pydantic class, "
                 f"{{'type': 'prompt' or 'model', 'default': ...}} or None, got {spec!r}"
@@ -141,7 +143,7 @@ def _property(spec: Any) -> dict[str, Any]:
         return base | {key: value for key, value in given.items() if value is not None}
     schema = _schema_of(spec)
     schema = _inlined(schema, schema, ())
-    result: dict[str, Any] = schema["properties"]["value"] if _is_single_value(spec) else schema
+    result: dict[str, Any] = _only_value(schema["properties"]) if _is_single_value(spec) else schema
     return result
 
 
@@ -191,6 +193,11 @@ def _is_model(spec: Any) -> bool:
 
 def _is_single_value(model: Any) -> bool:
     return list(model.model_fields if hasattr(model, "model_json_schema") else model.__fields__) == ["value"]
+
+
+def _only_value(fields: dict[str, Any]) -> Any:
+    """It is under the field's alias, if that has one."""
+    return next(iter(fields.values()))
 
 
 def _schema_of(model: Any) -> dict[str, Any]:

@@ -52,6 +52,9 @@ def select(
         return Selector(kind, str(id), None, None, None, version, environment)
     if not slug or not (project or project_id):
         raise ValueError(f"Say which {kind} to load: pass id, or slug with project or project_id")
+    for name, value in (("project", project), ("slug", slug)):
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} must be a string, got {value!r:.200}")
     if project_id:
         return Selector(kind, None, str(project_id), None, slug, version, environment)
     return Selector(kind, None, None, project, slug, version, environment)
