@@ -316,6 +316,7 @@ def test_a_failed_step_stops_the_push_and_says_what_was_done(braintrust_local, p
         ({"register.py": TOOL}, [], "Give your module another name"),
         ({"a.py": TOOL}, ["--requirements", "none.txt"], "none.txt is not a file"),
         ({"a.py": TOOL, "r.txt": "extra==2"}, ["--requirements", "r.txt"], "uv could not install"),
+        ({"a.py": TOOL, "-r.txt": "extra==2"}, ["--requirements", "./-r.txt"], "extra==2"),
     ],
 )
 def test_a_push_that_cannot_work_changes_nothing(braintrust_local, push, files, arguments, problem):

@@ -48,7 +48,7 @@ def build_bundle(sources: Sources, requirements: Path | None, check: Callable[[b
     """`check` is given a bundle that can be loaded on this machine, and raises ValueError to refuse it."""
     if _LOADER in sources.files or "register/__init__.py" in sources.files:
         raise ValueError("A bundle is started through its own module `register`. Give your module another name.")
-    listed = ["--requirement", str(requirements)] if requirements else []
+    listed = ["--requirement", str(requirements.absolute())] if requirements else []
 
     def build(sdk: list[str]) -> _Bundle:
         bundle = _assemble(sources, [*sdk, *listed], _target())

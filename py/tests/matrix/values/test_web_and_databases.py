@@ -143,6 +143,10 @@ def test_sqlalchemy_rows(braintrust_local, mixins):
         captured(braintrust_local, [session, session.query(User), User])
         assert len(queries) == 1
         assert inserted(session.execute(sa.text("select 1 id, 2 id")).one()) == {"id": 1, "id.1": 2}
+        unnamed = session.execute(sa.select(alias := orm.aliased(User), alias.name)).one()
+        assert logged(braintrust_local, unnamed) == {"name": "Ada"}
+        with pytest.raises(ValueError, match="a column that has no name"):
+            inserted(unnamed)
 
 
 def test_fastapi_parameters_that_hold_credentials_under_any_name(braintrust_local):

@@ -47,8 +47,10 @@ def _columns(row: object, names: list[str], loaded: dict[str, Any]) -> Any:
 
 
 def _result_row(names: Sequence[str], row: Any) -> Any:
-    """A join may repeat a name, and a computed column may have none."""
-    return dict(zip(distinct_names(names), row, strict=True)) if len(names) == len(row) else list(row)
+    """A join may repeat a name, and SQLAlchemy gives an aliased class none."""
+    if len(names) < len(row):
+        return Lossy(row._asdict(), "is a row with a column that has no name")
+    return dict(zip(distinct_names(names), row, strict=True))
 
 
 READERS: dict[str, Reader] = {
