@@ -38,5 +38,10 @@ def until(condition, seconds=30):
     return result
 
 
+def has_stored_rows():
+    """A file is empty for a moment after it is made."""
+    return any(path.stat().st_size for path in outbox_files())
+
+
 def outbox_files(pattern="*.rows"):
     return sorted(path for path in (Path.home() / ".braintrust" / "outbox").rglob(pattern) if path.is_file())

@@ -11,7 +11,7 @@ import braintrust
 from braintrust import BraintrustDeliveryError
 from braintrust.api import BraintrustTransportError
 from braintrust.testing.faults import Delay, LoseResponse, Status
-from programs import command, outbox_files, run, start, until
+from programs import command, has_stored_rows, outbox_files, run, start, until
 
 LOG_ONE = """
 braintrust.init("p", "e", metadata={"m": 1}).log(input=1, scores={})
@@ -107,7 +107,7 @@ def test_with_a_name_and_update_it_is_safe_to_retry(backend):
 def test_rows_logged_while_login_is_down_are_registered_by_the_next_process(backend):
     backend.fault("login", Status(503), times=None)
     process = start(LOG_ONE)
-    until(outbox_files)
+    until(has_stored_rows)
     kill(process)
     backend.clear_faults()
     assert braintrust.flush().delivered == 1
@@ -117,7 +117,7 @@ def test_rows_logged_while_login_is_down_are_registered_by_the_next_process(back
 def test_a_kill_during_registration_does_not_lead_to_a_second_one(backend):
     backend.fault("postExperiment", Delay(600))
     process = start(LOG_ONE)
-    until(lambda: outbox_files() and backend.requests("postExperiment"))
+    until(lambda: has_stored_rows() and backend.requests("postExperiment"))
     kill(process)
     assert braintrust.flush().rejected == 1
     assert len(backend.requests("postExperiment")) == 1

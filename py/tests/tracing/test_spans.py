@@ -177,12 +177,11 @@ def test_links_keep_names_as_text_and_never_raise(braintrust_local):
     assert "error-generating-link" in braintrust.permalink("nonsense")
 
 
-def test_messages_and_the_logging_handler(braintrust_local, logger, monkeypatch):
+def test_messages_and_the_logging_handler(braintrust_local, logger, monkeypatch, caplog):
     handler = braintrust.BraintrustLogHandler(logger)
     root = logging.getLogger()
     monkeypatch.setattr(root, "handlers", [handler])
-    monkeypatch.setattr(root, "level", logging.DEBUG)
-    root.setLevel(logging.DEBUG)
+    caplog.set_level(logging.DEBUG)
     with logger.start_span() as span:
         logger.info("hi {name} {unknown}", name="{x}")
     logging.getLogger("app").warning("disk %d%% full", 91, extra={"host": "h"})

@@ -1,5 +1,6 @@
 """What the SDK captures by itself holds no credentials, and what a class hides stays hidden."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -91,6 +92,11 @@ def test_what_only_resembles_a_credential_is_kept(braintrust_local):
     assert captured(braintrust_local, value) == value
 
 
+def test_pairs_that_name_no_credential_stay(braintrust_local):
+    pairs = [{"name": "region", "value": "eu-west-1"}, {"key": "max_tokens", "value": 4096}, {"value": SECRET}]
+    assert captured(braintrust_local, pairs) == pairs
+
+
 class Client:
     def __repr__(self):
         return f"Client(model='m', api_key={SECRET!r}, headers={{'Authorization': 'Bearer {SECRET}'}})"
@@ -114,6 +120,9 @@ def test_credentials_are_found_in_every_shape(braintrust_local):
         urllib3.util.parse_url(f"https://me:{SECRET}@h/p?api_key={SECRET}"),
         {"proxies": {"https": f"http://me:{SECRET}@h"}, "urls": [f"https://h/p?api_key={SECRET}"]},
         {"service_role_key": f"eyJhbGciOi.{SECRET}", "key": f"github_pat_{SECRET}", "ssh_key": SECRET},
+        {"env": [{"name": "OPENAI_API_KEY", "value": SECRET}], "Parameter": {"Name": "/db/password", "Value": SECRET}},
+        [{"key": "client_secret", "value": SECRET}],
+        collections.namedtuple("Metadatum", "key value")("authorization", SECRET),
         functools.partial(print, SECRET),
         requests.cookies.cookiejar_from_dict({"sid": SECRET}),
         requests.Request("GET", f"http://h/p?x={SECRET}", headers={"X-Own": SECRET}).prepare(),

@@ -56,7 +56,7 @@ class Machine:
         keys = destination.keys  # Read once, because another thread may register it.
         key = ("uploads", keys[0]) if is_uploads else keys[0]
         if destination.kind == "otlp":
-            key = key, frozenset(destination.routing.items())  # One request cannot carry two sets of headers.
+            key = key, destination.token  # One request cannot carry two sets of headers.
         lane = self.lanes.get(key) or self.lanes.setdefault(key, Lane(key, destination, is_uploads, len(keys) > 1, now))
         if lane.name != destination.name:
             lane.name = None

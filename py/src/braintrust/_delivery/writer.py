@@ -154,6 +154,7 @@ class Writer:
         driver = self.driver
         self._start_afresh()
         self.driver.is_closed = True
+        _writers.pop(self, None)  # Again, because another thread may have written meanwhile.
         _ask(driver, driver.release)
         if not _writers:
             _loop.stop()

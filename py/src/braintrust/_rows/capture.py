@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from .credentials import REDACTED, are_harmless, has_only_ordinary_keys, redact, redact_text
+from .credentials import REDACTED, are_harmless, has_only_ordinary_keys, redact, redact_fields, redact_text
 from .plain import plain_keys
 from .readers.base import Lossy, names_of, per_class
 from .values import Snapshot
@@ -16,7 +16,7 @@ from .values import Snapshot
 # Their keys are the names of cookies or of fields, which do not give the values away.
 _CREDENTIAL_TYPES = {
     *("http.CookieJar", "http.BaseCookie", "http.Morsel", "httpx.Cookies", "httpx2.Cookies"),
-    *("werkzeug.Authorization", "aiohttp.BasicAuth"),
+    *("werkzeug.Authorization", "aiohttp.BasicAuth", "webob.RequestCookies", "litestar.Cookie"),
 }
 _URL_START = re.compile(r"[\w+]{1,40}://")
 
@@ -57,9 +57,7 @@ class _Capture(Snapshot):
     def _dict(self, own: dict[Any, Any]) -> dict[str, Any]:
         copied = super()._dict(own)
         if not are_harmless(list(copied)):
-            for name, item in copied.items():
-                if name != "token" or "logprob" not in copied:
-                    copied[name] = redact(name, item)
+            redact_fields(copied)
         return copied
 
     def _list(self, items: Any) -> list[Any]:

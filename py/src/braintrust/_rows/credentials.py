@@ -49,6 +49,7 @@ _VALUE_IN_TEXT = (
 )
 _TOKEN_IN_TEXT = rf"""(?a)(?:b?['"])?({_TOKEN_TEXT})['"]?"""
 _KEY_IN_TEXT = rf"""(?:b?['"])?({_ISSUED_KEY})['"]?"""
+_PAIR_NAMES = ("name", "key", "Name", "Key")
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null")
 #: Names that were found to have no rule. Most programs use few, so most values are cleared by one set operation.
 _harmless: set[str] = set()
@@ -66,7 +67,7 @@ def rule_for(name: str) -> Rule | None:
         return _key
     if re.search(_URL, words):
         return _urls
-    return _header_pairs if words.endswith("headers") else None
+    return _header_pairs if words.endswith("headers") else _of_a_pair if words == "value" else None
 
 
 def is_credential_name(name: str) -> bool:
@@ -88,7 +89,9 @@ def are_harmless(names: list[str]) -> bool:
 
 def has_only_ordinary_keys(names: list[str], value: Any) -> bool:
     """For plain data with names such as `key`, which are common: one search of its JSON saves copying it."""
-    if any(rule_for(name[-100:]) not in (None, _key) for name in set(names) - _harmless):
+    distinct = set(names)
+    ordinary = (None, _key, _of_a_pair) if distinct.isdisjoint(_PAIR_NAMES) else (None, _key)
+    if any(rule_for(name[-100:]) not in ordinary for name in distinct - _harmless):
         return False
     try:
         return re.search(_ISSUED_KEY_IN_JSON, msgspec.json.encode(value)) is None
@@ -100,6 +103,15 @@ def redact(name: object, value: Any) -> Any:
     """The value, or what replaces it under that name."""
     rule = rule_for(name[-100:]) if type(name) is str else None
     return value if rule is None else rule(value)
+
+
+def redact_fields(fields: dict[str, Any]) -> None:
+    """Also a pair such as `{"name": "API_KEY", "value": ...}`, the usual form of a setting or a header in a list."""
+    for name, item in fields.items():
+        if name in ("value", "Value") and type(item) in (str, list):
+            fields[name] = redact(next(filter(None, map(fields.get, _PAIR_NAMES)), None), item)
+        elif name != "token" or "logprob" not in fields:
+            fields[name] = redact(name, item)
 
 
 def redact_text(text: str) -> str:
@@ -138,6 +150,11 @@ def _is_schema(value: dict[str, Any]) -> bool:
     return "value" not in value and (is_typed or not value.keys().isdisjoint(("anyOf", "oneOf", "allOf", "$ref")))
 
 
+def _of_a_pair(value: Any) -> Any:
+    """What the value is depends on the name beside it, which `redact_fields` looks at."""
+    return value
+
+
 def _token(value: Any) -> Any:
     return REDACTED if type(value) is str and re.fullmatch(_LOOKS_LIKE_TOKEN, value) else value
 
@@ -166,7 +183,7 @@ def _url_parameter(match: re.Match[str]) -> str:
 
 
 def _header_pairs(value: Any) -> Any:
-    """Headers as text, or as a list of lines, of `[name, value]` or of `{"name": ..., "value": ...}`."""
+    """Headers as text, or as a list of lines or of `[name, value]`."""
     if type(value) is str:
         return "\n".join(map(_header, value.split("\n")))
     return [_header(item) for item in value] if type(value) is list else value
@@ -178,6 +195,4 @@ def _header(item: Any) -> Any:
         return f"{name}: {REDACTED}" if redact(name, text.strip()) is REDACTED else item
     if type(item) is list and len(item) == 2:
         return [item[0], redact(*item)]
-    if type(item) is dict and "value" in item:
-        return {**item, "value": redact(item.get("name") or item.get("key"), item["value"])}
     return item

@@ -5,6 +5,7 @@ import json
 from typing import Annotated
 
 import aiohttp.test_utils
+import bottle
 import django
 import fastapi
 import flask
@@ -14,6 +15,7 @@ import pydantic
 import pytest
 import requests
 import sqlalchemy as sa
+import webob
 from fastapi.security import APIKeyHeader, HTTPBearer
 from fastapi.testclient import TestClient
 from sqlalchemy import orm
@@ -176,6 +178,9 @@ def test_a_query_keeps_the_values_of_a_repeated_name(braintrust_local):
 
 
 def test_the_queries_of_webob_and_bottle_keep_them_too(braintrust_local):
-    webob, bottle = pytest.importorskip("webob"), pytest.importorskip("bottle")
     environ = {"QUERY_STRING": "tag=a&tag=b"}
     assert inserted([webob.Request(environ).GET, bottle.BaseRequest(environ).query]) == [{"tag": ["a", "b"]}] * 2
+
+
+def test_webob_s_cookies_are_credentials(braintrust_local):
+    assert captured(braintrust_local, webob.Request({"HTTP_COOKIE": "sid=abc"}).cookies) == "<redacted>"
