@@ -4,7 +4,6 @@ import contextlib
 import os
 import weakref
 from builtins import open  # noqa: UP029 - the builtin is gone by the time the last finalizers log
-from typing import Any
 
 from braintrust._runtime import raw_files
 from braintrust._runtime.files import private_opener, remove_quietly
@@ -38,8 +37,7 @@ class Segment:
         self._appender = weakref.ref(appender)
         if self.path:
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
-            appender.file = open(raw_files.open_raw(self.path, flags), "ab", buffering=0)  # noqa: SIM115
-            appender.descriptor = appender.file.fileno()
+            appender.descriptor = raw_files.open_raw(self.path, flags)
             self._open()  # Now, so that what is written can be read even if a cleaner removes the file.
         return appender
 
@@ -103,8 +101,9 @@ class Segment:
 class Appender:
     """It takes no lock, so a write is safe from a signal handler or a finalizer, and threads do not queue up."""
 
-    file: Any = None
     descriptor = -1
+    #: Held here, because the last appender may outlive the module's names.
+    _close = staticmethod(os.close)
 
     def __init__(self, segment: Segment) -> None:
         self.room = segment.reserved
@@ -125,7 +124,8 @@ class Appender:
         self._described.add(destination)
 
     def close(self) -> None:
-        if self.file is not None:
-            self.file.close()
+        descriptor, self.descriptor = self.descriptor, -1
+        if descriptor >= 0:
+            self._close(descriptor)
 
     __del__ = close

@@ -5,6 +5,7 @@ import os
 import time
 from collections import deque
 
+from braintrust._rows.ids import new_uuid
 from braintrust._runtime import env
 from braintrust._runtime.process import ForkSafeLock
 
@@ -115,7 +116,7 @@ class Storage:
 
     def next_name(self) -> str:
         self._last_stamp = max(self.stamp(), self._last_stamp + 1)
-        return f"{self._last_stamp:020d}-{os.urandom(4).hex()}{outbox.SEGMENT}"
+        return f"{self._last_stamp:020d}-{new_uuid()[:8]}{outbox.SEGMENT}"
 
     def _next(self, size: int) -> Appender | None:
         with self.lock:
