@@ -34,7 +34,8 @@ def test_no_thread_is_left():
 def test_the_fixture_isolates_a_users_tests(tmp_path):
     dead, outbox = "http://127.0.0.1:1", tmp_path / "real-outbox"
     settings = {"BRAINTRUST_API_URL": dead, "BRAINTRUST_ORG_NAME": "real", "BRAINTRUST_OUTBOX_DIR": str(outbox)}
-    assert "4 passed in" in run_pytest(tmp_path, {**settings, "HTTP_PROXY": dead}, USER_TESTS).stdout
+    result = run_pytest(tmp_path, {**settings, "HTTP_PROXY": dead}, USER_TESTS)
+    assert result.returncode == 0 and "4 passed" in result.stdout, result.stdout
     assert not outbox.exists()
 
 
@@ -62,7 +63,8 @@ def test_rows_stay_local(braintrust_local, number):
 
 
 def test_loggers_made_at_import_do_not_reach_the_developers_account(tmp_path, local):
-    assert "2 passed in" in run_pytest(tmp_path, local.env, IMPORT_TIME_TESTS).stdout
+    result = run_pytest(tmp_path, local.env, IMPORT_TIME_TESTS)
+    assert result.returncode == 0 and "2 passed" in result.stdout, result.stdout
     assert local.requests() == []
 
 

@@ -196,4 +196,6 @@ def test_git_metadata_in_full_and_overridden(braintrust_local, checkout):
 
 def test_outside_a_checkout_nothing_is_collected(braintrust_local, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))  # Under nox, it lies inside this checkout.
+    braintrust_local.git_metadata = {"collect": "all"}
     assert "repo_info" not in registered(braintrust_local)

@@ -227,8 +227,11 @@ def test_a_bundle_holds_the_official_sdk_and_loads_where_that_is_installed(
     braintrust_local, push, tmp_path, monkeypatch
 ):
     python = reference.official_python()
+    packages = python.parents[1] / "lib/python{}.{}/site-packages".format(*sys.version_info)
+    if not packages.exists():
+        pytest.skip("the official SDK is installed for another version of Python")
     (tmp_path / "official").mkdir()
-    add_installed(tmp_path / "official", ["braintrust"], list(map(str, python.parents[1].glob("lib/*/site-packages"))))
+    add_installed(tmp_path / "official", ["braintrust"], [str(packages)])
     monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "official"))
     result = push({"several.py": SEVERAL + EVAL})
     assert (result.returncode, "holds this SDK" in result.stderr) == (0, False), result.stderr

@@ -1,11 +1,13 @@
 """Our encoder against OpenTelemetry's own."""
 
+import pytest
 from hypothesis import given, settings, strategies as st
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from braintrust.otel import encoding
 
@@ -18,11 +20,12 @@ REMOTE = trace.SpanContext(1, 2**64 - 1, True, trace.TraceFlags(1), trace.TraceS
 
 def decoded(span):
     source = encoding.encode_source(span.resource, span.resource.attributes)
-    scope = encoding.encode_scope(span.instrumentation_scope, span.instrumentation_scope.attributes)
+    scope = encoding.encode_scope(span.instrumentation_scope, getattr(span.instrumentation_scope, "attributes", {}))
     data = encoding.encode_request(source, scope, span, span.attributes)
     return ExportTraceServiceRequest.FromString(data)
 
 
+@pytest.mark.skipif(not hasattr(InstrumentationScope, "attributes"), reason="OpenTelemetry 1.25 writes fewer fields")
 @settings(max_examples=40)
 @given(TEXT, ATTRIBUTES, st.sampled_from(trace.SpanKind), st.booleans(), st.integers(0, 3))
 def test_it_writes_the_same_message(name, attributes, kind, has_parent, extras):

@@ -8,6 +8,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 import braintrust
 from braintrust.otel import BraintrustSpanProcessor
@@ -67,7 +68,8 @@ def test_no_part_of_a_span_escapes_and_other_exporters_get_the_original(braintru
     content = {**dict.fromkeys(names.split(), SECRET), "list": [SECRET], "braintrust.expected_json": f'"{SECRET}"'}
     attributes = {**content, "braintrust.parent": "project_name:shop", "gen_ai.operation.name": "chat"}
     links = [trace.Link(trace.SpanContext(1, 1, True), content)]
-    tracer = provider.get_tracer("t", attributes={"note": SECRET})
+    of_scope = {"attributes": {"note": SECRET}} if hasattr(InstrumentationScope, "attributes") else {}  # Not in 1.25.
+    tracer = provider.get_tracer("t", **of_scope)
     with pytest.raises(KeyError), tracer.start_as_current_span(SECRET, attributes=attributes, links=links) as span:
         span.add_event("gen_ai.user.message", {"content": SECRET})
         raise KeyError(SECRET)

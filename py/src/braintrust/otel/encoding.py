@@ -94,12 +94,17 @@ def _flags(context: SpanContext | None) -> bytes:
 
 def _event(event: Event) -> bytes:
     body = _fixed64(0x09, event.timestamp) + _text(b"\x12", event.name) + _attributes(b"\x1a", event.attributes)
-    return _field(b"\x5a", body + _number(b"\x20", event.dropped_attributes))
+    return _field(b"\x5a", body + _dropped(b"\x20", event))
 
 
 def _link(link: Link) -> bytes:
-    body = _ids(link.context) + _attributes(b"\x22", link.attributes) + _number(b"\x28", link.dropped_attributes)
+    body = _ids(link.context) + _attributes(b"\x22", link.attributes) + _dropped(b"\x28", link)
     return _field(b"\x6a", body + b"\x35" + _flags(link.context))
+
+
+def _dropped(tag: bytes, part: Event | Link) -> bytes:
+    """OpenTelemetry 1.25 does not tell how many attributes it left out."""
+    return _number(tag, getattr(part, "dropped_attributes", 0))
 
 
 def _status(status: Status) -> bytes:
