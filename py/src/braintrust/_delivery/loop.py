@@ -18,6 +18,7 @@ from typing import Protocol
 
 from braintrust._runtime import process
 from braintrust._runtime.threads import start_thread
+from braintrust._runtime.wakeup import Wakeup
 from braintrust.api.options import call_options, delivery_options
 
 from .health import REQUESTS_AT_ONCE
@@ -48,7 +49,7 @@ class Loop:
         self._busy: dict[Callable[[], None], tuple[threading.Thread | None, Client, Callable[[], None]]] = {}
         self._idle: deque[tuple[float, _Sender]] = deque()
         self._turns: list[tuple[int, object]] = []
-        self._signals: queue.SimpleQueue[None] | None = None
+        self._wakeup: Wakeup | None = None
         self._model: object = None
         self._has_spares = False
 
@@ -65,15 +66,15 @@ class Loop:
         """Give it a turn soon. False if there is no thread for that, so that a caller who waits has to call `step`."""
         if client is not None:
             self._woken.append(client)
-        signals = self._signals
-        if signals is None or self._model is not process.threading_model():
-            signals = self._signals = queue.SimpleQueue()
+        wakeup = self._wakeup
+        if wakeup is None or self._model is not process.threading_model():
+            wakeup = self._wakeup = Wakeup()
             self._model, self._idle = process.threading_model(), deque()
-            if start_thread(lambda: self._serve(signals), "delivery") is None:
-                self._signals = None
+            if start_thread(lambda: self._serve(wakeup), "delivery") is None:
+                self._wakeup = None
                 return False
         elif client is not None:
-            signals.put(None)
+            wakeup.set()
         if client is not None and not self._has_spares and sys.version_info[:2] == (3, 12):
             # It starts no thread once it is exiting, which is when a short program sends its rows.
             self._has_spares = True
@@ -82,9 +83,9 @@ class Loop:
 
     def stop(self) -> None:
         """End the threads, and wait a moment for them. The next `wake` starts another."""
-        signals, self._signals = self._signals, None
-        if signals is not None:
-            signals.put(None)
+        wakeup, self._wakeup = self._wakeup, None
+        if wakeup is not None:
+            wakeup.set()
         limit = time.monotonic() + 1
         for thread in threading.enumerate():
             if thread.name.startswith("braintrust-delivery") and thread is not threading.current_thread():
@@ -114,12 +115,12 @@ class Loop:
             work()
             del busy[job]
             woken.append(client)
-            if (signals := self._signals) is not None and idle is self._idle:
+            if (wakeup := self._wakeup) is not None and idle is self._idle:
                 idle.append((time.monotonic(), sender))
             else:
                 sender.jobs.put(None)  # The loop that gave it the job has ended.
-            if signals is not None:
-                signals.put(None)
+            if wakeup is not None:
+                wakeup.set()
 
         busy[job] = sender.thread, client, work
         if sender.thread is not None:
@@ -150,28 +151,25 @@ class Loop:
         soonest = min(self._watch_at, *self._due.values(), now + 1 if self._idle else math.inf)
         return 0.0 if self._woken else max(soonest - time.monotonic(), 0.0)
 
-    def _serve(self, signals: "queue.SimpleQueue[None]") -> None:
+    def _serve(self, wakeup: Wakeup) -> None:
         pid, model, idle = os.getpid(), self._model, self._idle
         try:
             # Under gevent a thread lives on in a forked child, which has a loop of its own.
-            while self._signals is signals and os.getpid() == pid and process.threading_model() is model:
+            while self._wakeup is wakeup and os.getpid() == pid and process.threading_model() is model:
                 try:
                     wait = self.step()
                 except Exception:
                     wait = 1.0
-                with contextlib.suppress(queue.Empty):
-                    signals.get(timeout=wait)
-                    while not signals.empty():
-                        signals.get_nowait()
+                wakeup.wait(wait)
         except BaseException:
-            self._signals = None
+            self._wakeup = None
             self.wake(None)  # Another thread takes this one's place.
         finally:
             for _, sender in list(idle) if os.getpid() == pid else ():
                 idle.clear()
                 sender.jobs.put(None)
-            if self._signals is signals:
-                self._signals = None
+            if self._wakeup is wakeup:
+                self._wakeup = None
 
 
 class _Sender:

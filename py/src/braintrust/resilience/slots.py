@@ -1,12 +1,12 @@
 """The optional limit on requests in flight to one origin."""
 
-import contextlib
 import itertools
-import queue
+import time
 from collections.abc import Callable
 from typing import Any
 
 from braintrust._runtime.process import reset_after_fork
+from braintrust._runtime.wakeup import Wakeup
 
 from .failures import AttemptError, FailureKind
 from .limits import LONGEST_WAIT
@@ -17,18 +17,27 @@ class _Semaphore:
 
     def __init__(self, limit: int) -> None:
         self._unused = itertools.repeat(True, limit)
-        self._freed: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._freed: list[bool] = []
+        self._wakeup = Wakeup()
 
     def acquire(self, seconds: float) -> bool:
-        try:
-            return self._freed.get_nowait()
-        except queue.Empty:
-            with contextlib.suppress(queue.Empty):
-                return next(self._unused, False) or self._freed.get(timeout=seconds)
-        return False
+        until = time.monotonic() + seconds
+        while not self._take():
+            if not self._wakeup.wait(until - time.monotonic()):
+                return False
+        if self._freed:
+            self._wakeup.set()  # Several releases may have woken only one waiter.
+        return True
 
     def release(self) -> None:
-        self._freed.put(True)
+        self._freed.append(True)
+        self._wakeup.set()
+
+    def _take(self) -> bool:
+        try:
+            return self._freed.pop()
+        except IndexError:
+            return next(self._unused, False)
 
 
 class Slots:
