@@ -134,16 +134,33 @@ def test_the_addresses_of_a_host_share_the_deadline(connect, monkeypatch):
 
     with stalled_port() as port:
         address = (socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))
-        monkeypatch.setattr(socket, "getaddrinfo", lambda *args: [address] * 4)
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **options: [address] * 4)
         monkeypatch.setattr(socket.socket, "connect", noting)
         with call_options(deadline=0.4, idempotent=False), pytest.raises(client.timeout_error):
             client.call()
-    assert len(timeouts) == 4 and sum(timeouts) <= 0.4
+    assert len(timeouts) > 1 and sum(timeouts) <= 0.4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux stalls a connect to a full backlog")
+@pytest.mark.parametrize("name", ["httpx", "httpx2"])
+def test_an_address_that_stalls_leaves_time_for_the_next(serve, connect, monkeypatch):
+    server = serve()
+    with stalled_port() as port:
+        ports = [port] + [server.port] * 99
+        addresses = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", each)) for each in ports]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **options: addresses)
+        with call_options(deadline=10):
+            assert connect("http://api.test").call() == OK
 
 
 @pytest.mark.parametrize("name", ["httpx", "httpx2"])
 def test_a_name_with_one_address_is_looked_up_once(serve, connect, monkeypatch):
     server, names, lookup = serve(), [], socket.getaddrinfo
-    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *args: names.append(host) or lookup("127.0.0.1", *args))
+
+    def noting(host, *args, **options):
+        names.append(host)
+        return lookup("127.0.0.1", *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", noting)
     assert connect(f"http://api.test:{server.port}").call() == OK
     assert (names.count("api.test"), server.requests[0].headers["host"]) == (1, f"api.test:{server.port}")

@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 import socket
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from braintrust.resilience.drivers import run
@@ -23,6 +23,7 @@ from .httpx_call import (
 
 _SEND_SIZE = 256 * 1024
 _CONNECTED = ("connect_tcp.complete", "start_tls.complete")
+_Tracer = Callable[[str, dict[str, Any]], object]
 
 
 def build(httpx: Any, engine: Engine, arguments: dict[str, Any]) -> Any:
@@ -42,10 +43,10 @@ def build(httpx: Any, engine: Engine, arguments: dict[str, Any]) -> Any:
 class _Call(HttpxCall):
     def _send(self) -> Reply:
         response = None
-        theirs = self._original.extensions.get("trace")
+        ours, theirs = _tracer(self._httpx), self._original.extensions.get("trace")
         token = current_limits.set(self._limits)
         try:
-            response = self._begin_send(trace=partial(_trace_both, theirs) if theirs else _trace)
+            response = self._begin_send(trace=partial(_trace_both, theirs, ours) if theirs else ours)
             if not self._stream:
                 response.read()
             return self._reply(response)
@@ -82,28 +83,35 @@ class _Body(WatchedBody):
         self._source.close()
 
 
-def _trace(event: str, info: dict[str, Any]) -> None:
+@cache
+def _tracer(httpx: Any) -> _Tracer:
+    """From httpx2 2.19 on, one connect timeout covers all of a host's addresses. Before, it starts anew for each."""
+    version = tuple(map(int, httpx.__version__.split(".")[:2]))
+    return partial(_trace, httpx.__name__ == "httpx" or version < (2, 19))
+
+
+def _trace(is_timed_by_address: bool, event: str, info: dict[str, Any]) -> None:
     """httpcore's `trace` extension. A socket timeout restarts with every byte, so each new connection is told ours."""
     if event == "http11.send_request_headers.started":
         # The connection stands, and the remaining events would only cost time.
         request = info["request"]
-        if request.method != b"CONNECT" and request.extensions["trace"] is _trace:
+        if request.method != b"CONNECT" and getattr(request.extensions["trace"], "func", None) is _trace:
             request.extensions = {**request.extensions, "trace": None}
     elif event.endswith(_CONNECTED):
         stream = info["return_value"]
         stream.read, stream.write = partial(_read, stream.read), partial(_write, stream.write)
         stream.start_tls = partial(_start_tls, stream.start_tls)
     elif event == "connection.connect_tcp.started":
-        _prepare_connect(info)
+        _prepare_connect(info, is_timed_by_address)
 
 
-def _trace_both(theirs: Callable[[str, dict[str, Any]], object], event: str, info: dict[str, Any]) -> None:
+def _trace_both(theirs: _Tracer, ours: _Tracer, event: str, info: dict[str, Any]) -> None:
     theirs(event, info)
-    _trace(event, info)
+    ours(event, info)
 
 
-def _prepare_connect(arguments: dict[str, Any]) -> None:
-    """httpcore's lookup has no timeout, and its connect timeout starts anew for each address that it finds."""
+def _prepare_connect(arguments: dict[str, Any], is_timed_by_address: bool) -> None:
+    """httpcore's lookup has no timeout, and the addresses that it finds have to share the time that is left."""
     with contextlib.suppress(ValueError):
         ipaddress.ip_address(arguments["host"])
         return
@@ -112,7 +120,8 @@ def _prepare_connect(arguments: dict[str, Any]) -> None:
     lookup = partial(socket.getaddrinfo, arguments["host"], arguments["port"], 0, socket.SOCK_STREAM)
     with contextlib.suppress(socket.gaierror):  # httpcore will report it.
         found = run_within(limits.patience(limits.connect_timeout), lookup, lambda _: None)
-        arguments["timeout"] = min(limits.connect_timeout, limits.patience() / max(1, len(found)))
+        shares = max(1, len(found)) if is_timed_by_address else 1
+        arguments["timeout"] = min(limits.connect_timeout, limits.patience() / shares)
         if len(found) == 1:
             arguments["host"], arguments["port"] = found[0][4][:2]
     limits.sent = True
