@@ -97,6 +97,17 @@ def test_what_is_logged_to_the_current_span_arrives_with_it(braintrust_local, co
     assert set(theirs.attributes) == {"braintrust.metadata", "braintrust.parent"}
 
 
+@pytest.mark.parametrize("mask", [None, lambda value: value])
+def test_bytes_on_the_other_kind_of_span_are_uploaded_under_their_key(braintrust_local, compat, tracer, spans, mask):
+    braintrust.set_masking_function(mask)
+    root = braintrust.init_logger("app").start_span("root", propagated_event={"metadata": {"image": b"\xff1"}})
+    with root, tracer.start_as_current_span("theirs"):
+        braintrust.current_span().log(output={"image": b"\xff2"})
+    row = spans()["theirs"]
+    keys = [row[field]["image"]["key"] for field in ("metadata", "output")]
+    assert [braintrust_local.attachment(key).data for key in keys] == [b"\xff1", b"\xff2"]
+
+
 def test_it_goes_to_the_braintrust_span_if_the_other_is_not_sent_here(compat, provider, spans):
     with braintrust.init_logger("app").start_span("root"), provider.get_tracer("t").start_as_current_span("theirs"):
         braintrust.current_span().log(output=1)

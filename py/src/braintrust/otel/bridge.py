@@ -6,7 +6,6 @@ from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, SpanContext, Status, StatusCode, TraceFlags, TraceState
 
-from braintrust._rows.encoding import encode_row
 from braintrust.tracing import w3c
 from braintrust.tracing.live_span import LiveSpan
 from braintrust.tracing.places import Place
@@ -67,7 +66,6 @@ class OtelSpan(LiveSpan):
         if started is None or not self.otel_span.is_recording():
             return super()._merge(row) if self._above is None else self._above._merge(row)
         # A row of its own would be replaced when the span arrives.
-        started.log(row)
-        self._sink.destination.attach(encode_row(row, self._sink.state.masking_function)[1])
+        started.log(row, self._sink)
         if row.get("error") is not None:
             self.otel_span.set_status(Status(StatusCode.ERROR, str(row["error"])))

@@ -13,8 +13,10 @@ from opentelemetry.trace import SpanContext
 
 from braintrust._rows.encoding import encode_row
 from braintrust._rows.merging import merge_into
+from braintrust._rows.values import Snapshot
 from braintrust.tracing import model_runs
 from braintrust.tracing.model_runs import ModelRun
+from braintrust.tracing.sink import Sink
 
 from .routes import Route, attributes_of
 
@@ -51,10 +53,15 @@ class OpenSpan(weakref.ref[trace.Span]):
     started_in: object = None
     _logged: dict[str, Any] | None = None
 
-    def log(self, row: Mapping[str, Any]) -> None:
-        """Keep a copy of these fields of a row."""
+    def log(self, row: Mapping[str, Any], sink: Sink) -> None:
+        """Keep a copy of these fields of a row, and upload the attachments that masking leaves in them."""
+        # Bytes get a new key with each copy, so both encodings start from one.
+        copy = Snapshot(keep_attachments=True).row(dict(row))
+        data, uploads = encode_row(copy, None)
+        if uploads:
+            sink.destination.attach(encode_row(copy, sink.state.masking_function)[1])
         kept = self._logged = self._logged or {}
-        fields = json.loads(encode_row(dict(row), None)[0])
+        fields = json.loads(data)
         fields["tags"] = list(dict.fromkeys([*kept.get("tags", ()), *fields.get("tags", ())]))
         merge_into(kept, fields, set())
 

@@ -95,7 +95,7 @@ class BraintrustSpanProcessor(BaseProcessor):
             span.set_attribute(PARENT, route.label)
             place = context.get_value(PLACE, parent_context)
             if isinstance(place, Place) and place.propagated:
-                started.log(place.propagated)
+                started.log(place.propagated, place.sink)
             if route.sink is not None:
                 # A scorer can only get this span from the service.
                 route.sink.stop_recording(trace.format_trace_id(span.context.trace_id))
