@@ -110,7 +110,7 @@ class Driver:
     def _turn(self, loop: Loop, now: float) -> float:
         if self._fault is not None:
             if self._running or now < self._retry_fault_at:
-                self._end_flushes(lambda flush: now >= min(flush.deadline, flush.began + flush.patience))
+                self._end_flushes(lambda flush: now >= flush.patience_ends_at)
                 return now + 0.05
             self.journal.rewind()
             self.machine, self._fault = self._new_machine(), None
@@ -278,7 +278,7 @@ class Driver:
         is_over = flushes.review(self.machine, flush, now)
         if self._is_logging_in or isinstance(self._takeover_error, BlockingIOError):
             self.machine.wake_at = min(self.machine.wake_at, now + 0.02)
-            flush.give_up_at = min(flush.deadline, flush.began + flush.patience)
+            flush.give_up_at = flush.patience_ends_at
             return now >= flush.give_up_at
         return is_over
 

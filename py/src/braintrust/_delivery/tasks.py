@@ -109,3 +109,8 @@ class Flush:
     give_up_at: float = math.inf
     result: FlushResult | None = None
     is_abandoned: bool = False
+
+    @property
+    def patience_ends_at(self) -> float:
+        """When it gives up if it makes no progress at all."""
+        return min(self.deadline, self.began + self.patience)

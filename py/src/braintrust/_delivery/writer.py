@@ -126,12 +126,10 @@ class Writer:
     def flushing(self, flush: Flush) -> "Waiting":
         process.notice_fork()
         driver, late = self.driver, [future for future, to in list(self._late.items()) if flush.is_own(to)]
-        while not all(future.done() for future in late) and time.monotonic() < min(
-            flush.deadline, flush.began + flush.patience
-        ):
+        while not all(future.done() for future in late) and time.monotonic() < flush.patience_ends_at:
             yield None
         flush.began = time.monotonic()
-        flush.give_up_at = min(flush.deadline, flush.began + flush.patience)
+        flush.give_up_at = flush.patience_ends_at
         self.flush_at_exit()
         try:
             driver.inbox.append(functools.partial(driver.add_flush, flush))

@@ -35,7 +35,12 @@ class Captured:
 
 def capture(value: Any) -> Any:
     """A copy as plain data, without credentials. Attachments stay objects. It never raises."""
-    return msgspec.to_builtins(value) if is_harmless(value) else _Capture().copy(value)
+    return msgspec.to_builtins(value) if is_harmless(value) else redacted_copy(value)
+
+
+def redacted_copy(value: Any) -> Any:
+    """`capture`, for a value that is known not to be harmless."""
+    return _Capture().copy(value)
 
 
 def is_harmless(value: Any) -> bool:

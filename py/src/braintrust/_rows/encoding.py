@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from .capture import Captured, capture, is_harmless
+from .capture import Captured, is_harmless, redacted_copy
 from .masking import Mask, masked
 from .plain import Plain, is_plain
 from .uploads import Upload
@@ -19,7 +19,7 @@ _LARGE_FIELDS = ("input", "output", "expected", "metadata")
 def _captured(value: Any) -> Any:
     if type(value) is not Captured:
         raise TypeError
-    return value.value if is_harmless(value.value) else capture(value.value)
+    return value.value if is_harmless(value.value) else redacted_copy(value.value)
 
 
 _encode_plain = msgspec.json.Encoder(enc_hook=_captured).encode
@@ -41,7 +41,7 @@ def encode_row(row: dict[str, Any], mask: Mask | None) -> EncodedRow:
             if is_harmless(value.value):
                 cleared[name] = fields.pop(name).value
             else:
-                fields[name] = capture(value.value)
+                fields[name] = redacted_copy(value.value)
     uploads: list[Upload] = []
     if not is_plain(fields):
         snapshot = Snapshot(uploads=uploads)

@@ -43,7 +43,7 @@ def masked(row: dict[str, Any], mask: Mask) -> dict[str, Any]:
 
 
 def masked_settings(fields: dict[str, Any], mask: Mask | None) -> dict[str, Any]:
-    """For the registration of an experiment or a dataset. Its name and links identify it, and so stay."""
+    """For an experiment, a dataset or a function's call. Its name and links identify it, and so stay."""
     if mask is None:
         return fields
     texts: dict[str, Any] = {name: fields[name] for name in ("metadata", "description", "tags") if name in fields}

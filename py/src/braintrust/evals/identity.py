@@ -10,6 +10,7 @@ from braintrust._rows.values import Snapshot, encode
 
 from .cases import EvalCase
 from .gate.baseline import Identity
+from .text import shortened
 
 _LONGEST_QUOTE = 400
 
@@ -45,7 +46,7 @@ def quote(field: str, value: Any, mask: Mask | None) -> str:
     value = _logged(field, value, mask)
     value = value[: _LONGEST_QUOTE + 1] if type(value) is str else Snapshot().copy(value)
     text = _text(value) if type(value) is str else encode(value).decode()
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+    return shortened(text, _LONGEST_QUOTE)
 
 
 def _text(text: str) -> str:

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from .reports.text import write
+from .text import write
 
 
 class Progress:

@@ -7,8 +7,8 @@ from typing import Any
 
 from . import registry
 from .definition import ReporterDef
-from .reports.text import write
 from .results import EvalResult, count_cases, describe
+from .text import write
 
 _TRACEBACKS_SHOWN = 3
 

@@ -59,9 +59,6 @@ class FinishedTrials:
             else:
                 self._delete([trial])
 
-    def __len__(self) -> int:
-        return len(self._by_id)
-
     def take(self, row_id: str, is_upsert: bool) -> tuple[str, EvalResult] | None:
         """The row id and the result of the trial that would now get `row_id`, if it has finished."""
         id = row_id if is_upsert else self._ids_by_start.get(fixed_part(row_id), "")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from braintrust._rows.masking import masked
+from braintrust._rows.masking import masked_settings
 from braintrust._rows.values import ArgumentCopy, encode
 from braintrust._runtime.threads import on_worker_thread
 from braintrust._session.state import get_state
@@ -77,10 +77,8 @@ def invoke(
     }
     if parent is None:
         parent = current_parent_export()
-    labels: dict[str, Any] = {"metadata": metadata, "tags": tags}
-    if (mask := get_state().masking_function) is not None:
-        # The server logs them on the call's span. The input and messages are what the function works on.
-        labels = masked(labels, mask)
+    # The server logs them on the call's span. The input and messages are what the function works on.
+    labels = masked_settings({"metadata": metadata, "tags": tags}, get_state().masking_function)
     snapshot = ArgumentCopy()
     body = snapshot.row(
         {

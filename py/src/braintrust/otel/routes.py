@@ -10,7 +10,7 @@ from braintrust.tracing import w3c
 from braintrust.tracing.places import Place
 from braintrust.tracing.sink import Sink
 
-PARENT = "braintrust.parent"
+PARENT = w3c.PARENT_MEMBER
 #: In a context, the `Place` of the nearest Braintrust span.
 PLACE = context.create_key("braintrust-place")
 

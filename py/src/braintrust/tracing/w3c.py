@@ -10,7 +10,7 @@ from braintrust._session.destinations import Kind
 from .parents import Parent
 
 _HEADERS = ("traceparent", "tracestate", "baggage")
-_MEMBER = "braintrust.parent"
+PARENT_MEMBER = "braintrust.parent"
 _KINDS: dict[str, Kind] = {"project_id": "project_logs", "experiment_id": "experiment"}
 # What the W3C format obliges a receiver to pass on. Beyond it, any member might be dropped.
 _MAX_MEMBERS, _MAX_BAGGAGE_BYTES = 64, 8192
@@ -51,7 +51,7 @@ def read(headers: Mapping[Any, Any]) -> Incoming | None:
     if not found or not match:
         return None
     members = (member.split(";")[0].partition("=") for member in found.get("baggage", "").split(","))
-    value = next((unquote(value.strip()) for key, _, value in members if key.strip() == _MEMBER), "")
+    value = next((unquote(value.strip()) for key, _, value in members if key.strip() == PARENT_MEMBER), "")
     upstream = Upstream(match["flags"], found.get("tracestate"))
     return Incoming(match["trace"], match["span"], upstream, container_named(value))
 
@@ -84,7 +84,7 @@ def inject(carrier: MutableMapping[str, str], span: Parent, upstream: Upstream) 
         return
     earlier = {name.lower(): carrier.pop(name) for name in list(carrier) if name.lower() in _HEADERS}
     label = label_of(span)
-    own = label and f"{_MEMBER}={quote(label, safe='')}"
+    own = label and f"{PARENT_MEMBER}={quote(label, safe='')}"
     state = upstream.state or earlier.get("tracestate")
     headers = {"traceparent": header, "tracestate": state, "baggage": _baggage(earlier.get("baggage", ""), own)}
     carrier.update({name: value for name, value in headers.items() if value})
@@ -100,7 +100,7 @@ def _baggage(earlier: str, own: str | None) -> str:
         if len(kept) + len(last) == _MAX_MEMBERS:
             break
         size = len(member.encode(errors="replace")) + 1
-        if member and member.partition("=")[0].strip() != _MEMBER and size <= room:
+        if member and member.partition("=")[0].strip() != PARENT_MEMBER and size <= room:
             kept.append(member)
             room -= size
     return ",".join(kept + last)

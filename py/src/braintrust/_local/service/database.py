@@ -12,13 +12,13 @@ from time import sleep
 from typing import Any, TypeVar
 
 from braintrust._local.http_types import Json, decode, encode
+from braintrust._rows.xact_ids import XACT_PREFIX
 
 T = TypeVar("T")
 
 _TURN_SECONDS = 0.1
 SCHEMA_VERSION = 1
 _APPLICATION_ID = 0x42544C42  # Tells our files from other SQLite databases.
-XACT_PREFIX = 0x0DE1 << 48
 
 _SCHEMA = f"""
 BEGIN;

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from braintrust._local.http_types import Json, Refusal, encode
+from braintrust._rows.xact_ids import XACT_PREFIX
 
 from .call import Call
-from .database import XACT_PREFIX, now
+from .database import now
 from .merge import merge_row
 from .row_batch import RowBatch
 from .rows import Container

@@ -9,9 +9,9 @@ from braintrust.evals.gate.baseline import Baseline
 from braintrust.evals.gate.suspects import MAX_RERUNS
 from braintrust.evals.gate.verdict import Gate
 from braintrust.evals.reports.report import Report
-from braintrust.evals.reports.text import write
 from braintrust.evals.results import describe
 from braintrust.evals.run import Run
+from braintrust.evals.text import write
 
 from . import stored_baseline
 from .history import History

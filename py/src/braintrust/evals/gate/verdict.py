@@ -1,6 +1,7 @@
 """The gate's decision on a run, and the baseline that a passing run leaves."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from .baseline import RUNS_KEPT, Baseline, Observed, PastCase, Series, pair
 from .changes import ScoreChange
@@ -69,7 +70,7 @@ class Gate:
     def is_in_doubt(self) -> bool:
         """Whether a run that gets no reruns might have failed with them, and is no clear gain either."""
         has_suspects = any(each.worse and each.exceed_tolerance for each in self._suspects.values())
-        return has_suspects and not any(map(self._has_risen, self.scores.values()))
+        return has_suspects and not self._risen
 
     def _missing_cases(self) -> Iterator[str]:
         gone, total = len(self.gone), len(self._baseline.cases)
@@ -104,15 +105,17 @@ class Gate:
         before, now = score.means
         return f"score '{score.name}' {'fell to' if score.change < 0 else 'is at'} {now:.4g} from {before:.4g}"
 
-    def _has_risen(self, score: ScoreChange) -> bool:
-        return score.name not in self._thinned and score.p_of_gain() <= _STRICT_LEVEL / self._tests
+    @cached_property
+    def _risen(self) -> set[str]:
+        level = _STRICT_LEVEL / self._tests
+        return {name for name, score in self.scores.items() if name not in self._thinned and score.p_of_gain() <= level}
 
     @property
     def has_gains(self) -> bool:
         """Whether the run has cases or scores that the baseline lacks, or is better for certain."""
         if not all(self.pasts) or any(name not in self.scores for case in self.cases for name in case.scores):
             return True
-        return any(step > 0 for step in self._real_steps()) or any(map(self._has_risen, self.scores.values()))
+        return any(step > 0 for step in self._real_steps()) or bool(self._risen)
 
     @property
     def has_tolerated_break(self) -> bool:
@@ -137,7 +140,6 @@ class Gate:
         A run is pooled only if it got here whatever its luck. That rules out one that passed at a second try, and
         an ungated one, which gets here only if no steady case was unlucky.
         """
-        risen = {name for name, score in self.scores.items() if self._has_risen(score)}
         scored_more = {name for name, score in self.scores.items() if score.p_of_more_scored() <= _STRICT_LEVEL}
         cases = []
         for index, (case, past) in enumerate(zip(self.cases, self.pasts, strict=True)):
@@ -154,7 +156,7 @@ class Gate:
                 new = self._next_series(name, index, old, values, is_gated, is_pooled)
                 if new is old:
                     output = past.output
-                pool = [mean_of(values)] if name in risen else new.pool
+                pool = [mean_of(values)] if name in self._risen else new.pool
                 scores[name] = Series(pool, new.lows, new.highs, share if name in scored_more else old.scored)
             cases.append(PastCase(case.identity, scores, output))
         # Cases that are gone stay, so that a set cannot shrink unseen either.

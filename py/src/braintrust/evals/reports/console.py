@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Sequence
 
 from braintrust.datasets.summary import BANNER
+from braintrust.evals.text import one_line, shortened, write
 from braintrust.experiments.summaries import ExperimentSummary
 
 from .report import CaseLine, Report, first_cases, metric_cells
-from .text import one_line, write
 
 #: How many cases of each status are named. In a run that passes, worse cases are mostly noise.
 _CASES_IF_FAILED, _CASES_IF_PASSED = 25, 5
@@ -60,8 +60,7 @@ def score_table(report: Report) -> list[str]:
 def case_lines(case: CaseLine, longest: int | None = None) -> list[str]:
     lines = [one_line(f"{case.status.upper()} {case.name}: {case.what_happened}")]
     for label, text in case.texts().items():
-        cut = text if longest is None or len(text) <= longest else f"{text[: longest - 3]}..."
-        lines.append(f"  {label + ':':9} {one_line(cut)}")
+        lines.append(f"  {label + ':':9} {one_line(shortened(text, longest))}")
     return lines
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from braintrust.evals.text import one_line
+
 from .console import case_lines, score_table
 from .report import CaseLine, Report
-from .text import one_line
 
 
 def as_junit(reports: Sequence[Report]) -> str:

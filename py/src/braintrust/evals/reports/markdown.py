@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from braintrust.evals.text import one_line, shortened
+
 from .report import Report, first_cases, metric_cells
-from .text import one_line
 
 #: Of each status. GitHub takes 65,536 characters in a comment.
 _MOST_CASES = 25
@@ -53,7 +54,7 @@ def _table(headings: list[str], rows: list[list[str]], alignment: str) -> str:
 
 
 def _cell(text: str | None) -> str:
-    return _code(text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 3]}...") if text else ""
+    return _code(shortened(text, _LONGEST_TEXT)) if text else ""
 
 
 def _code(text: str) -> str:

@@ -12,6 +12,10 @@ def one_line(text: str) -> str:
     return re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
 
 
+def shortened(text: str, longest: int | None) -> str:
+    return text if longest is None or len(text) <= longest else f"{text[: longest - 3]}..."
+
+
 def write(text: str, stream: TextIO | None) -> None:
     """Print, with escapes for the characters that the stream's encoding lacks."""
     if stream is not None:
